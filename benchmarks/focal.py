@@ -16,8 +16,8 @@ from common import cpu_seconds, options, show
 from scipy.ndimage import gaussian_filter
 
 from sympatry.data.derived import Distance, Focal, Patch
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 
 CELL_KM = 0.1
 RADII = (2, 25, 100)

@@ -14,9 +14,10 @@ from common import cpu_seconds, measure_command, options, show
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
-from sympatry.data.layers.geotiff import MapWriter
-from sympatry.data.layers.grid import Grid, as_crs
+from sympatry.core.geo import as_crs
+from sympatry.data.geotiff import MapWriter
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 
 SAMPLE = """
 import sys

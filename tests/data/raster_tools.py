@@ -4,7 +4,7 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 
 DEGREES = Grid.from_bounds((10, 40, 16, 44), 0.5, 4326)
 METRES = Grid.from_bounds((400_000, 300_000, 403_100, 302_300), 100, 27700)

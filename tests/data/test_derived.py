@@ -13,8 +13,8 @@ from sympatry.core import storage
 from sympatry.core.errors import InputError
 from sympatry.data.derived import Aggregate, Distance, Focal, Patch
 from sympatry.data.formats.vectors import read_shapes
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 
 WORLD = Grid.from_bounds((-180, -90, 180, 90), 10, 4326)
 NORTH = Grid.from_bounds((5, 55, 35, 80), 1, 4326)

@@ -11,11 +11,11 @@ from numpy.testing import assert_array_equal
 from rasterio.windows import Window
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers import cog
-from sympatry.data.layers.geotiff import MapWriter, join_maps
-from sympatry.data.layers.grid import Grid, same_crs
+from sympatry.core.geo import same_crs
+from sympatry.data.geotiff import MapWriter, cog, join_maps
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.legends import Legend
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.legends import Legend
 
 GRID = Grid.from_bounds((0, 0, 60_000, 53_000), 100, 27700)
 VALUES = noise(GRID, holes=0.2)

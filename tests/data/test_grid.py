@@ -4,7 +4,7 @@ from data.raster_tools import METRES
 from numpy.testing import assert_allclose
 
 from sympatry.core import storage
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 
 
 def test_the_cells_of_the_globe_add_up_to_the_earth():

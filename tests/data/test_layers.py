@@ -24,9 +24,9 @@ from rasterio.windows import Window
 
 from sympatry.core.errors import InputError
 from sympatry.core.geo import reproject
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters import sampling
+from sympatry.data.rasters import sampling
+from sympatry.data.rasters.grid import Grid
 
 VALUES = noise(DEGREES, holes=0.1)
 WORLD = Grid.from_bounds((-180, -90, 180, 90), 10, 4326)

@@ -6,8 +6,8 @@ import pytest
 from pyproj import Geod
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records.points import read_points
 from sympatry.data.records.records import Records
 

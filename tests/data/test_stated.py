@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.units import check_units
 
 RAMP = np.linspace(0, 1, 96, dtype="float32").reshape(DEGREES.shape)

@@ -12,8 +12,7 @@ from sklearn.base import clone
 
 import sympatry as sy
 from sympatry import simulate
-from sympatry.core.geo import reproject
-from sympatry.data.layers.grid import as_crs
+from sympatry.core.geo import as_crs, reproject
 from sympatry.data.places import Cells
 from sympatry.maps.projection import Projection
 from sympatry.models.base import fitted

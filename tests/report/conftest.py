@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sympatry import simulate
-from sympatry.data.layers.geotiff import MapWriter
+from sympatry.data.geotiff import MapWriter
 from sympatry.report import Results
 
 

@@ -8,8 +8,8 @@ from PIL import Image
 from pyproj import CRS
 
 from sympatry.core.map_kinds import DIVERGING, HABITAT
-from sympatry.data.layers.geotiff import MapWriter
-from sympatry.data.layers.grid import Grid
+from sympatry.data.geotiff import MapWriter
+from sympatry.data.rasters.grid import Grid
 from sympatry.plot.frames import Frame, widths_km
 from sympatry.plot.maps import maps as journal_maps
 from sympatry.report import Results, viewer, write_report

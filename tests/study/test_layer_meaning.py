@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import sympatry as sy
 from sympatry.cli import app
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 
 GRID = Grid.from_bounds((10, 40, 16, 44), 0.5, 4326)
 HEAT = np.linspace(2, 18, 96, dtype="float32").reshape(GRID.shape)

@@ -23,13 +23,13 @@ from sympatry.core.errors import InputError, listing, require_choice
 from sympatry.core.files import PathLike, file_name
 from sympatry.core.map_kinds import KINDS
 from sympatry.core.tables import Tables, as_declared, merged
-from sympatry.data.layers.geotiff import NODATA, MapWriter
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.layer_names import match
+from sympatry.data.geotiff import NODATA, MapWriter
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters.handles import kept_open
 from sympatry.data.places import PRESENT, Cells, Environment
 from sympatry.data.presences import presences_of
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.handles import kept_open
+from sympatry.data.rasters.layer_names import match
 from sympatry.data.records.records import Records
 from sympatry.data.regions import Regions, RegionSource
 from sympatry.data.survey import Survey, aligned

@@ -12,9 +12,9 @@ from sympatry.analysis.stacked_maps import SOURCES
 from sympatry.analysis.totals import Census, Totals
 from sympatry.core.notes import Code, note
 from sympatry.core.tables import Tables, merged
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.layer_names import match
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.layer_names import match
 from sympatry.data.records.records import Records
 from sympatry.data.regions import Regions
 from sympatry.maps.dispersal import Dispersal

@@ -10,8 +10,8 @@ from rasterio.windows import Window
 
 from sympatry.analysis.range_change import DISPERSALS
 from sympatry.core.geo import Floats, reproject
-from sympatry.data.layers.grid import Grid, extent_of
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid, extent_of
 from sympatry.evaluate.metrics import Values
 from sympatry.maps import states
 from sympatry.maps.coverage import Codes

@@ -13,8 +13,8 @@ from pyproj import Geod, Proj
 
 from sympatry.core import geo
 from sympatry.core.geo import Floats
-from sympatry.data.layers.grid import Grid
 from sympatry.data.presences import Presences, presences_of
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records.records import Records
 
 CATEGORIES = ("CR", "EN", "VU")

@@ -14,9 +14,9 @@ from sklearn.base import clone
 from sympatry.core.errors import FitError, InputError
 from sympatry.core.geo import Floats, reproject
 from sympatry.core.tables import Tables
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Cells, Environment
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.autocorrelation import Moran, fit_variogram, morans_i, variogram
 from sympatry.evaluate.folds import Validation

@@ -11,9 +11,9 @@ from rasterio.windows import Window
 
 from sympatry.core.notes import Code, note
 from sympatry.core.tables import Tables, merged
-from sympatry.data.layers.geotiff import NODATA, TILE, MapWriter
-from sympatry.data.layers.grid import Grid, extent_of
+from sympatry.data.geotiff import NODATA, TILE, MapWriter
 from sympatry.data.places import PRESENT, Cells, Environment
+from sympatry.data.rasters.grid import Grid, extent_of
 from sympatry.evaluate.metrics import Values
 from sympatry.maps.files import read_window
 from sympatry.maps.outputs import map_writer

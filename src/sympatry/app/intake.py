@@ -8,7 +8,7 @@ from sympatry.core.confinement import require_readable
 from sympatry.core.files import shown_from
 from sympatry.data.formats.references import members_of
 from sympatry.data.formats.vectors import SHAPEFILE_PARTS, holds_shapes
-from sympatry.data.layers.rasters.opening import SIDE_FILES, SUFFIXES, VECTOR_SUFFIXES
+from sympatry.data.layers.opening import SIDE_FILES, SUFFIXES, VECTOR_SUFFIXES
 from sympatry.study import Study
 
 _SIDE_FILES = {*SIDE_FILES, *SHAPEFILE_PARTS, ".sbn", ".sbx", ".qix", ".qmd", ".rdc"} - {".json"}

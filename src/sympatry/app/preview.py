@@ -10,7 +10,7 @@ from affine import Affine
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.core.map_kinds import KINDS
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 from sympatry.plot import scales
 from sympatry.plot.colours import INK, RECORD
 from sympatry.plot.frames import Bounds, Frame

@@ -1,4 +1,4 @@
-"""True distances, in km, from coordinates in any reference system."""
+"""Reference systems, and true distances in km from coordinates in any of them."""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -6,11 +6,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sympatry.core.errors import InputError
+
 if TYPE_CHECKING:
     from pyproj import CRS, Transformer
 
 Floats = NDArray[np.float64]
 EARTH_RADIUS_KM = 6371.0088
+
+
+def as_crs(crs: object) -> "CRS | None":
+    """Whatever names a reference system, as a CRS. None and "none" mean a plain plane."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    if crs is None or isinstance(crs, CRS):
+        return crs
+    if isinstance(crs, str) and crs.casefold() == "none":
+        return None
+    try:
+        return CRS.from_user_input(crs)
+    except CRSError:
+        raise InputError(f"{crs!r} is not a known CRS. Give a code such as 'EPSG:4326'.") from None
+
+
+def same_crs(first: "CRS | None", second: "CRS | None") -> bool:
+    """Whether coordinates mean the same in both. An unknown system goes with any."""
+    if first is None or second is None or first is second:
+        return True
+    return first.equals(second, ignore_axis_order=True)
 
 
 def on_sphere(lon: ArrayLike, lat: ArrayLike) -> Floats:

@@ -14,10 +14,11 @@ from rasterio.windows import Window
 
 from sympatry.core import geo
 from sympatry.core.errors import InputError, suggestion
+from sympatry.core.geo import same_crs
 from sympatry.data.derived import Derivation
-from sympatry.data.layers.grid import Grid, same_crs
-from sympatry.data.layers.layer_names import match, resolve
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.layer_names import match, resolve
 
 Column: TypeAlias = NDArray[Any] | pd.Categorical
 Mask = NDArray[np.bool_]

@@ -9,7 +9,7 @@ import pandas as pd
 from pyproj import CRS
 
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats, in_km, reproject
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records import cleaning
 from sympatry.data.records.records import Records
 

@@ -13,9 +13,9 @@ from pyproj import CRS
 
 from sympatry.core.errors import InputError, listing, suggestion
 from sympatry.core.files import PathLike
-from sympatry.core.geo import Floats, reproject
+from sympatry.core.geo import Floats, as_crs, reproject
 from sympatry.data.formats.vectors import Shapes, read_features, reprojected
-from sympatry.data.layers.grid import CRSLike, as_crs
+from sympatry.data.rasters.grid import CRSLike
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

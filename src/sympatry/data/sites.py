@@ -8,10 +8,10 @@ import shapely
 from pyproj import CRS
 
 from sympatry.core.errors import InputError, listing
-from sympatry.core.geo import Floats, reproject
-from sympatry.data.layers.grid import Grid, as_crs
-from sympatry.data.layers.legends import Legend
+from sympatry.core.geo import Floats, as_crs, reproject
 from sympatry.data.places import Environment, Points
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.legends import Legend
 from sympatry.data.records.records import Records
 
 _ADVICE = "Give the sites as Records or as a GeoDataFrame, which know their reference system."

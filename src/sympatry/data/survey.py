@@ -13,8 +13,8 @@ from sympatry.core.errors import InputError, refusals_in
 from sympatry.core.geo import Floats
 from sympatry.data.background import Background
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters.handles import kept_open
 from sympatry.data.places import Computed, Environment, Points, Predictor, name_of, scramble
+from sympatry.data.rasters.handles import kept_open
 from sympatry.data.records.names import matching_name
 from sympatry.data.records.records import Records
 from sympatry.data.records.visits import SITE

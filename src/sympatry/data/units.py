@@ -14,11 +14,11 @@ import pandas as pd
 
 from sympatry.core.errors import Choice, InputError
 from sympatry.core.geo import Floats
-from sympatry.data.layers.geotiff import TILE
-from sympatry.data.layers.layer_names import match
+from sympatry.data.geotiff import TILE
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.legends import Legend, conversion
-from sympatry.data.layers.rasters.handles import kept_open
+from sympatry.data.rasters.handles import kept_open
+from sympatry.data.rasters.layer_names import match
+from sympatry.data.rasters.legends import Legend, conversion
 
 _POINTS = 1000
 _FEWEST_POINTS = 5

@@ -7,8 +7,8 @@ import shapely
 
 from sympatry import simulate
 from sympatry.core.files import write_csv
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 from sympatry.simulate.species import Response, VirtualSpecies
 
 STUDY = """\

@@ -11,8 +11,8 @@ from rasterio.windows import Window
 
 from sympatry.core.geo import Floats
 from sympatry.data.formats.vectors import Shapes
-from sympatry.data.layers.grid import Grid, extent_of
 from sympatry.data.places import Mask
+from sympatry.data.rasters.grid import Grid, extent_of
 from sympatry.maps.nearness import rows_of
 
 Singles = NDArray[np.float32]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 from scipy.sparse import csr_array
 
-from sympatry.core.geo import Floats, reproject
+from sympatry.core.geo import Floats, reproject, same_crs
 from sympatry.data.formats.vectors import Shapes
-from sympatry.data.layers.grid import Grid, Indices, extent_of, same_crs
+from sympatry.data.rasters.grid import Grid, Indices, extent_of
 from sympatry.data.regions import Regions, bendable, rings_of
 
 Codes = NDArray[np.uint8]

@@ -14,12 +14,12 @@ from sympatry.core import geo
 from sympatry.core.errors import InputError, suggestion
 from sympatry.data.derived.distance import arcs_km, surrounded
 from sympatry.data.formats.vectors import Shapes
-from sympatry.data.layers.geotiff import TILE, MapWriter
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.rasters.shapes import in_cells
+from sympatry.data.geotiff import TILE, MapWriter
 from sympatry.data.outlines import Shapes as ShapeSource
 from sympatry.data.outlines import shapes_of
 from sympatry.data.places import PRESENT, Cells, Environment, Mask
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.shapes import in_cells
 from sympatry.maps import barriers
 from sympatry.maps.coverage import Codes
 from sympatry.maps.files import read_window

@@ -8,8 +8,8 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from sympatry.data.layers.geotiff import TILE
-from sympatry.data.layers.grid import extent_of
+from sympatry.data.geotiff import TILE
+from sympatry.data.rasters.grid import extent_of
 
 
 def read_window(path: Path, window: Window) -> NDArray[Any]:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats, measurable
-from sympatry.data.layers.grid import Grid, extent_of
 from sympatry.data.places import Mask
+from sympatry.data.rasters.grid import Grid, extent_of
 
 SLACK = 1 + 1e-9  # a cell at just the distance is within it, however that was rounded
 _PROBES = 17

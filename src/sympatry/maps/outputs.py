@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_limits
 from sympatry.core.errors import InputError, suggestion
 from sympatry.core.files import PathLike
 from sympatry.core.map_kinds import KINDS, kind_of
-from sympatry.data.layers.geotiff import MapWriter
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.handles import kept_open
+from sympatry.data.geotiff import MapWriter
 from sympatry.data.places import Cells, Environment
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.handles import kept_open
+from sympatry.data.rasters.legends import Legend
 from sympatry.evaluate.metrics import Values
 from sympatry.maps.projection import Mappable, Projection
 from sympatry.maps.windows import windows_for_threads

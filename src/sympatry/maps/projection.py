@@ -10,8 +10,8 @@ import pandas as pd
 from rasterio.windows import Window
 
 from sympatry.core.map_kinds import base_kind_of
-from sympatry.data.layers.grid import Grid
 from sympatry.data.places import Cells, Environment, Places
+from sympatry.data.rasters.grid import Grid
 from sympatry.evaluate.metrics import Values
 from sympatry.maps import states
 from sympatry.maps.coverage import Codes

@@ -9,9 +9,9 @@ from rasterio.windows import Window
 
 from sympatry.core.errors import InputError, require_choice
 from sympatry.core.geo import reproject
-from sympatry.data.layers.grid import Grid, extent_of
 from sympatry.data.places import Cells, Mask
 from sympatry.data.presences import Presences
+from sympatry.data.rasters.grid import Grid, extent_of
 from sympatry.data.regions import Regions
 from sympatry.evaluate.metrics import MAXSSS, MINIMUM_PRESENCE, TENTH_PERCENTILE, Values
 from sympatry.maps.coverage import Codes, cover_of

@@ -2,9 +2,9 @@
 
 from rasterio.windows import Window
 
-from sympatry.data.layers.geotiff import TILE
-from sympatry.data.layers.grid import Grid
+from sympatry.data.geotiff import TILE
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 
 _VALUES_PER_WINDOW = 40_000_000
 _MAX_TILES = 16

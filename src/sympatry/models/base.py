@@ -14,10 +14,10 @@ from sympatry.core.errors import FitError, InputError, listing
 from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters.handles import kept_open
 from sympatry.data.places import Environment, Places, Predictor, name_of
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.handles import kept_open
 from sympatry.data.records.records import Records
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values

@@ -8,8 +8,8 @@ from sympatry.core.errors import FitError, InputError, suggestion
 from sympatry.core.notes import Code, note
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables
-from sympatry.data.layers.grid import Grid
 from sympatry.data.places import Environment, Places
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.survey import Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.models.base import Model

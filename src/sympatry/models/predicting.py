@@ -14,10 +14,10 @@ from sympatry.core.errors import InputError, require_choice
 from sympatry.core.files import PathLike
 from sympatry.core.wording import with_units
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.handles import kept_open
 from sympatry.data.outlines import Outlines
 from sympatry.data.places import PRESENT, Environment, Places
+from sympatry.data.rasters.handles import kept_open
+from sympatry.data.rasters.legends import Legend
 from sympatry.data.records.records import Records
 from sympatry.data.sites import as_points
 from sympatry.evaluate.metrics import MAXSSS

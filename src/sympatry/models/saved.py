@@ -5,10 +5,10 @@ from pathlib import Path
 
 from sympatry.core import storage
 from sympatry.core.errors import InputError
-from sympatry.data.layers.layer_names import match, resolve
 from sympatry.data.layers.layers import Layers, Rescaling
-from sympatry.data.layers.rasters.opening import layer_names_in
+from sympatry.data.layers.opening import layer_names_in
 from sympatry.data.places import Environment
+from sympatry.data.rasters.layer_names import match, resolve
 from sympatry.maps.outputs import require_safe_target
 from sympatry.models.base import Model
 from sympatry.models.training_layers import TrainingLayers

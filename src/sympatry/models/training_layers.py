@@ -8,11 +8,11 @@ import pandas as pd
 
 from sympatry.core.storage import added, storable
 from sympatry.core.storage.declarations import State
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.layer_names import match, require_one_each
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.alignment import overlap
 from sympatry.data.places import Environment
+from sympatry.data.rasters.alignment import overlap
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.layer_names import match, require_one_each
+from sympatry.data.rasters.legends import Legend
 from sympatry.data.survey import Survey
 from sympatry.data.units import check_profile, layer_profile, unit_profile
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 
-from sympatry.data.layers.rasters.handles import bound_gdal_cache
+from sympatry.data.rasters.handles import bound_gdal_cache
 from sympatry.plot.frames import Frame
 from sympatry.plot.scales import Values
 

@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from sympatry.core.geo import Floats, in_km
-from sympatry.data.layers.grid import Grid, Indices
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid, Indices
 from sympatry.simulate.fields import Raster, Seed, gaussian_field
 from sympatry.simulate.landscapes import landscape
 from sympatry.simulate.sampling import survey

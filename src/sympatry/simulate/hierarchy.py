@@ -12,8 +12,8 @@ from scipy.special import expit, ndtr
 
 from sympatry.core.geo import Floats
 from sympatry.data.derived import Derivation, Distance, Focal
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 from sympatry.simulate.fields import Raster, Seed, gaussian_field
 from sympatry.simulate.landscapes import landscape
 

@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from sympatry.core.errors import InputError
 from sympatry.core.geo import reproject
-from sympatry.data.layers.grid import CRSLike, Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import CRSLike, Grid
 from sympatry.simulate.fields import Raster, Seed, gaussian_field
 
 LAND_COVER = {1: "farmland", 2: "grassland", 3: "forest", 4: "wetland", 5: "town"}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sympatry.data.derived import Focal
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 from sympatry.simulate.fields import Seed, gaussian_field
 from sympatry.simulate.species import Bell, Response, Slope, VirtualSpecies, virtual_species
 

@@ -1,7 +1,7 @@
 """The predictors that each scenario holds at their present values."""
 
-from sympatry.data.layers.layer_names import match
 from sympatry.data.places import PRESENT, Environment, layer_names_of
+from sympatry.data.rasters.layer_names import match
 from sympatry.study.context import Context
 
 

@@ -28,11 +28,11 @@ from sympatry.core.map_kinds import KINDS
 from sympatry.data.background import Background
 from sympatry.data.formats.tables import Table
 from sympatry.data.formats.vectors import read_shapes
-from sympatry.data.layers.grid import Grid
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters.handles import kept_open
 from sympatry.data.outlines import read_outlines
 from sympatry.data.places import PRESENT, Environment, Points
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.handles import kept_open
 from sympatry.data.records.cleaning import NO_DATA
 from sympatry.data.records.placement import require_same_axes
 from sympatry.data.records.points import read_points

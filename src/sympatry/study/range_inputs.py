@@ -9,9 +9,9 @@ from sympatry.analysis.independent_test import IndependentTest
 from sympatry.core.errors import InputError, listing
 from sympatry.data.formats.tables import Table
 from sympatry.data.formats.vectors import read_shapes
-from sympatry.data.layers.grid import Grid
 from sympatry.data.places import PRESENT, Environment
 from sympatry.data.presences import presences_of
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records.coordinates import has_places
 from sympatry.data.records.names import matching_name
 from sympatry.data.regions import Regions

@@ -10,8 +10,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from sympatry.core.geo import Floats
-from sympatry.data.layers.grid import Indices
-from sympatry.data.layers.rasters.stacks import Values
+from sympatry.data.rasters.grid import Indices
+from sympatry.data.rasters.stacks import Values
 
 
 @njit(cache=True, nogil=True)

@@ -10,11 +10,11 @@ from sympatry.data.derived.distance import ToCells, ToShapes
 from sympatry.data.derived.focal import Neighbourhoods
 from sympatry.data.derived.patches import Patches
 from sympatry.data.derived.specs import Aggregate, Derivation, Distance, Focal, Patch
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.layer_names import resolve
-from sympatry.data.layers.rasters.resample import on_grid, summarised
-from sympatry.data.layers.rasters.shapes import ShapeLayer
-from sympatry.data.layers.rasters.stacks import Band, Cellwise, Stack, Values
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.layer_names import resolve
+from sympatry.data.rasters.resample import on_grid, summarised
+from sympatry.data.rasters.shapes import ShapeLayer
+from sympatry.data.rasters.stacks import Band, Cellwise, Stack, Values
 
 
 class DerivedBands:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats, is_planar, measurable
-from sympatry.data.layers.grid import Grid, Indices
-from sympatry.data.layers.rasters.stacks import MOST_REACH
+from sympatry.data.rasters.grid import Grid, Indices
+from sympatry.data.rasters.stacks import MOST_REACH
 
 INCLUSIVE = 1 + 1e-9  # a centre that lies on the circle is within it, whatever the rounding
 

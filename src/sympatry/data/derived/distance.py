@@ -13,11 +13,11 @@ from scipy.spatial import KDTree
 from sympatry.core.errors import InputError
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats, in_km, is_planar, reproject
 from sympatry.data.derived.discs import Plane
-from sympatry.data.layers.grid import Grid, Indices, extent_of
-from sympatry.data.layers.rasters.alignment import overlap
-from sympatry.data.layers.rasters.resample import cell_shift
-from sympatry.data.layers.rasters.shapes import ShapeLayer
-from sympatry.data.layers.rasters.stacks import Band, Bands, Stack, Values
+from sympatry.data.rasters.alignment import overlap
+from sympatry.data.rasters.grid import Grid, Indices, extent_of
+from sympatry.data.rasters.resample import cell_shift
+from sympatry.data.rasters.shapes import ShapeLayer
+from sympatry.data.rasters.stacks import Band, Bands, Stack, Values
 
 _MARGIN = 96  # cells around a window in which the distance transform looks
 _BATCH = 2**16

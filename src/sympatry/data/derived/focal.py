@@ -16,8 +16,8 @@ from sympatry.core.geo import Floats
 from sympatry.data.derived import _kernels
 from sympatry.data.derived.discs import INCLUSIVE, Globe, Plane, surface_of
 from sympatry.data.derived.smoothing import CUT_OFF, Smoother, cells_of
-from sympatry.data.layers.grid import Indices, extent_of
-from sympatry.data.layers.rasters.stacks import MOST_REACH, Band, Bands, Values, View, clusters
+from sympatry.data.rasters.grid import Indices, extent_of
+from sympatry.data.rasters.stacks import MOST_REACH, Band, Bands, Values, View, clusters
 
 _SIDE = 512
 _ROUGH_SUM = 1e8  # float64 sums up to here are good to 1e-8

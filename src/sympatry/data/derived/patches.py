@@ -15,8 +15,8 @@ from scipy.sparse.csgraph import connected_components
 
 from sympatry.core.geo import Floats
 from sympatry.data.derived.discs import surface_of
-from sympatry.data.layers.grid import Indices, extent_of
-from sympatry.data.layers.rasters.stacks import Band, Bands, Stored, Values
+from sympatry.data.rasters.grid import Indices, extent_of
+from sympatry.data.rasters.stacks import Band, Bands, Stored, Values
 
 _TILE = 512
 

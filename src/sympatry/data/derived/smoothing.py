@@ -8,8 +8,8 @@ from scipy import fft
 
 from sympatry.core.geo import Floats
 from sympatry.data.derived.discs import Globe, Plane
-from sympatry.data.layers.grid import Indices
-from sympatry.data.layers.rasters.stacks import Values
+from sympatry.data.rasters.grid import Indices
+from sympatry.data.rasters.stacks import Values
 
 CUT_OFF = {"gaussian": 3, "exponential": 5}  # radii; the weight there is about 1% of the centre's
 _NOISE = 1e-13  # of the block's largest value: what the transform leaves where the mean is 0

@@ -19,11 +19,11 @@ from sympatry.core.geo import Floats
 from sympatry.data.formats import parsing
 from sympatry.data.formats.archives import DAMAGE
 from sympatry.data.formats.columns import find_column
+from sympatry.data.formats.fills import is_fill
 from sympatry.data.formats.frames import from_frame
 from sympatry.data.formats.layout import MAX_COLUMNS
 from sympatry.data.formats.opening import Suits, open_path
 from sympatry.data.formats.parsing import Cells, Mask
-from sympatry.data.layers.rasters.fills import is_fill
 
 TableSource: TypeAlias = PathLike | pd.DataFrame
 Values: TypeAlias = Floats | pd.Categorical

@@ -11,10 +11,9 @@ from pyproj import CRS
 from sympatry.core.confinement import require_readable
 from sympatry.core.errors import Choice, InputError, listing, suggestion
 from sympatry.core.files import PathLike
-from sympatry.core.geo import reproject
+from sympatry.core.geo import as_crs, reproject, same_crs
 from sympatry.data.formats.archives import on_disk
 from sympatry.data.formats.references import admit_vector
-from sympatry.data.layers.grid import as_crs, same_crs
 
 Shapes = NDArray[np.object_]
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")

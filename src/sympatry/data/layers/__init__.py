@@ -1,1 +1,1 @@
-"""Named rasters on one grid, and the maps that are written on it."""
+"""Named rasters on one grid, and the files and xarray objects that they are opened from."""

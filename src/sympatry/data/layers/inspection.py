@@ -6,14 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from sympatry.core.errors import Choice, InputError
-from sympatry.data.layers.grid import Grid
-from sympatry.data.layers.layer_names import match
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.alignment import overlap
-from sympatry.data.layers.rasters.fills import Decoder, is_isolated
-from sympatry.data.layers.rasters.sampling import transects
-from sympatry.data.layers.rasters.series import Series, bands_of
-from sympatry.data.layers.rasters.stacks import Band, Stack, Values
+from sympatry.data.formats.fills import Decoder, is_isolated
+from sympatry.data.rasters.alignment import overlap
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.layer_names import match
+from sympatry.data.rasters.legends import Legend
+from sympatry.data.rasters.sampling import transects
+from sympatry.data.rasters.series import Series, bands_of
+from sympatry.data.rasters.stacks import Band, Stack, Values
 
 _ROWS = 8
 _FEWEST_LEVELS = 10  # with fewer distinct values, a layer may be codes or a mask

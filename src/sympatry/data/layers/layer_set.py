@@ -16,21 +16,15 @@ from sympatry.core.errors import InputError, listing
 from sympatry.core.geo import Floats
 from sympatry.core.tables import CLASS_CODES
 from sympatry.data.derived import Derivation
-from sympatry.data.layers.geotiff import TILE
-from sympatry.data.layers.grid import Grid, Indices
-from sympatry.data.layers.layer_names import as_names, resolve
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.handles import CACHE_BYTES, kept_open
-from sympatry.data.layers.rasters.masks import Masked
-from sympatry.data.layers.rasters.resample import on_grid
-from sympatry.data.layers.rasters.series import Series, bands_of, period_of
-from sympatry.data.layers.rasters.stacks import (
-    Band,
-    Stack,
-    Values,
-    pick_bands,
-    read_bands,
-)
+from sympatry.data.geotiff import TILE
+from sympatry.data.rasters.grid import Grid, Indices
+from sympatry.data.rasters.handles import CACHE_BYTES, kept_open
+from sympatry.data.rasters.layer_names import as_names, resolve
+from sympatry.data.rasters.legends import Legend
+from sympatry.data.rasters.masks import Masked
+from sympatry.data.rasters.resample import on_grid
+from sympatry.data.rasters.series import Series, bands_of, period_of
+from sympatry.data.rasters.stacks import Band, Stack, Values, pick_bands, read_bands
 
 if TYPE_CHECKING:
     from shapely import Geometry

@@ -17,26 +17,22 @@ from sympatry.core.files import PathLike
 from sympatry.core.geo import Floats
 from sympatry.data.derived import Derivation, Focal
 from sympatry.data.formats.vectors import read_shapes, reprojected, with_companions
+from sympatry.data.geotiff import MapWriter
 from sympatry.data.layers import inspection
-from sympatry.data.layers.geotiff import MapWriter
-from sympatry.data.layers.grid import CRSLike, Grid
-from sympatry.data.layers.layer_names import as_names, match, paired, resolve
+from sympatry.data.layers.found import by_name
 from sympatry.data.layers.layer_set import LayerSet
-from sympatry.data.layers.legends import Legend, recoded
-from sympatry.data.layers.rasters.alignment import common_grid, overlap
-from sympatry.data.layers.rasters.found import by_name
-from sympatry.data.layers.rasters.handles import kept_open
-from sympatry.data.layers.rasters.masks import inside, turns
-from sympatry.data.layers.rasters.opening import Source, find_bands, split_vectors
-from sympatry.data.layers.rasters.sampling import Seed, count_cells, draw_cells
-from sympatry.data.layers.rasters.series import Series, bands_of, mapped
-from sympatry.data.layers.rasters.stacks import (
-    Band,
-    InMemory,
-    Stack,
-)
+from sympatry.data.layers.opening import Source, find_bands, split_vectors
 from sympatry.data.layers.settings import Rescaling, settled
 from sympatry.data.outlines import Outlines, read_outlines
+from sympatry.data.rasters.alignment import common_grid, overlap
+from sympatry.data.rasters.grid import CRSLike, Grid
+from sympatry.data.rasters.handles import kept_open
+from sympatry.data.rasters.layer_names import as_names, match, paired, resolve
+from sympatry.data.rasters.legends import Legend, recoded
+from sympatry.data.rasters.masks import inside, turns
+from sympatry.data.rasters.sampling import Seed, count_cells, draw_cells
+from sympatry.data.rasters.series import Series, bands_of, mapped
+from sympatry.data.rasters.stacks import Band, InMemory, Stack
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -270,7 +266,7 @@ class Layers(LayerSet):
         layer: str | None = None,
     ) -> "Layers":
         """Add a vector file: points per cell, km of line per cell, or the share under polygons."""
-        from sympatry.data.layers.rasters.shapes import ShapeLayer
+        from sympatry.data.rasters.shapes import ShapeLayer
 
         shapes = read_shapes(path, self.grid.crs, where, layer)
         files = with_companions(Path(path).absolute())

@@ -8,15 +8,16 @@ from typing import TypeVar, cast
 import numpy as np
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.grid import CRSLike
+from sympatry.data.formats.fills import rescaled
+from sympatry.data.layers.encoded import Encoded
+from sympatry.data.layers.found import Found, as_layer
 from sympatry.data.layers.inspection import question_scale
-from sympatry.data.layers.layer_names import resolve
-from sympatry.data.layers.legends import Legend, recoded
-from sympatry.data.layers.rasters.alignment import infer_crs
-from sympatry.data.layers.rasters.fills import Encoded
-from sympatry.data.layers.rasters.found import Found, as_layer
-from sympatry.data.layers.rasters.series import Series, mapped
-from sympatry.data.layers.rasters.stacks import Band, Stack, rescaled
+from sympatry.data.rasters.alignment import infer_crs
+from sympatry.data.rasters.grid import CRSLike
+from sympatry.data.rasters.layer_names import resolve
+from sympatry.data.rasters.legends import Legend, recoded
+from sympatry.data.rasters.series import Series, mapped
+from sympatry.data.rasters.stacks import Band, Stack
 
 Rescaling = Mapping[str, float | Sequence[float]]
 T = TypeVar("T")

@@ -9,11 +9,10 @@ import pyarrow as pa
 from pyproj import CRS
 
 from sympatry.core.errors import Choice, InputError, listing
-from sympatry.core.geo import Floats, in_km, reproject
+from sympatry.core.geo import Floats, as_crs, in_km, reproject
 from sympatry.data.formats import columns, parsing
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table
-from sympatry.data.layers.grid import as_crs
 from sympatry.data.records import gridrefs, row_systems
 
 LONGITUDE_LATITUDE = CRS("EPSG:4326")

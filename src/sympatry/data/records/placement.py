@@ -12,8 +12,8 @@ from sympatry.data.formats.parsing import Mask
 from sympatry.data.records.coordinates import IN_DEGREES, LONGITUDE_LATITUDE, exchanged
 
 if TYPE_CHECKING:
-    from sympatry.data.layers.grid import Grid
     from sympatry.data.layers.layers import Layers
+    from sympatry.data.rasters.grid import Grid
 
 _BATCH = 500_000
 _TRIAL_POINTS = 2000

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sympatry.core.errors import InputError
-from sympatry.core.geo import reproject
+from sympatry.core.geo import as_crs, reproject
 from sympatry.data.formats import dates
 from sympatry.data.formats.tables import Table, TableSource, Values
-from sympatry.data.layers.grid import as_crs
 from sympatry.data.records import cleaning, coordinates, placement
 
 if TYPE_CHECKING:

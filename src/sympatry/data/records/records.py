@@ -12,13 +12,13 @@ from pyproj import CRS
 
 from sympatry.core import notebook
 from sympatry.core.errors import InputError, listing, suggestion
-from sympatry.core.geo import in_km, reproject
+from sympatry.core.geo import as_crs, in_km, reproject
 from sympatry.data.formats import dates, parsing
 from sympatry.data.formats.columns import folded
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table, TableSource, Values
-from sympatry.data.layers.grid import Grid, as_crs
 from sympatry.data.outlines import Outlines, read_outlines
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records import cleaning, coordinates, filters, names, placement, visits
 from sympatry.data.records.occurrences import Reading, Request, read_occurrences
 from sympatry.data.records.thinning import spaced_out

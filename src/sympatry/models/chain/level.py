@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from sympatry.core.errors import InputError, listing, suggestion
 from sympatry.core.storage import storable
 from sympatry.data.derived import Derivation
-from sympatry.data.layers.layer_names import match, resolve
 from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.layer_names import match, resolve
 from sympatry.models.scales import Scales
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from rasterio.windows import Window, intersect, union
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.grid import ROUNDING, Grid, same_crs
+from sympatry.core.geo import same_crs
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters.resample import cell_shift
-from sympatry.data.layers.reshaping import reshaped
 from sympatry.data.places import Cells, Environment, Places, Points
+from sympatry.data.rasters.grid import ROUNDING, Grid
+from sympatry.data.rasters.resample import cell_shift
+from sympatry.data.rasters.reshaping import reshaped
 from sympatry.models.chain.level import Level
 
 

@@ -15,8 +15,8 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables
 from sympatry.data.derived import Focal
-from sympatry.data.layers.grid import Grid
 from sympatry.data.places import Environment, Places, Points, Predictor, name_of
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.screening import Screening
 from sympatry.data.survey import Sample, Survey
 from sympatry.data.units import unit_profile

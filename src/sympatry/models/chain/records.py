@@ -7,10 +7,9 @@ import numpy as np
 import shapely
 
 from sympatry.core.errors import InputError, listing, require_choice
-from sympatry.core.geo import reproject
+from sympatry.core.geo import reproject, same_crs
 from sympatry.data.background import Background
 from sympatry.data.formats.vectors import reprojected
-from sympatry.data.layers.grid import same_crs
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Points
 from sympatry.data.records.records import Records, losses

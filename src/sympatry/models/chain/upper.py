@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from sympatry.core.geo import Floats, reproject
+from sympatry.core.geo import Floats, reproject, same_crs
 from sympatry.core.map_kinds import KINDS
 from sympatry.core.storage import storable
-from sympatry.data.layers.grid import Grid, Indices, same_crs
-from sympatry.data.layers.rasters.resample import taps_along
-from sympatry.data.layers.rasters.summaries import Combine, summary
 from sympatry.data.places import Cells, Computed, Environment, Places, Points, Predictor
+from sympatry.data.rasters.grid import Grid, Indices
+from sympatry.data.rasters.resample import taps_along
+from sympatry.data.rasters.summaries import Combine, summary
 from sympatry.data.survey import Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.models.base import Model

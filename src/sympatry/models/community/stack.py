@@ -10,8 +10,8 @@ from sympatry.core.geo import Floats
 from sympatry.core.notes import Code, note
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables, merged
-from sympatry.data.layers.grid import Grid
 from sympatry.data.places import Environment, Places
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.maps.projection import Maps

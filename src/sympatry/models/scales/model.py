@@ -15,9 +15,9 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables, merged
 from sympatry.data.derived import Derivation
-from sympatry.data.layers.layer_names import match
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Places, Predictor, name_of
+from sympatry.data.rasters.layer_names import match
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.formula import as_list

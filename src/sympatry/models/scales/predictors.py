@@ -8,9 +8,9 @@ import numpy as np
 from sympatry.core.errors import InputError
 from sympatry.core.storage import storable
 from sympatry.data.derived import Derivation, Focal
-from sympatry.data.layers.layer_names import match
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Column, Computed, Places, layer_names_of
+from sympatry.data.rasters.layer_names import match
 
 MAX_RADII = 32
 

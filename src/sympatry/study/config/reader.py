@@ -18,11 +18,11 @@ from sympatry.core.errors import InputError, refusals_in, require_choice, sugges
 from sympatry.core.files import matching
 from sympatry.data.derived import Derivation
 from sympatry.data.formats.vectors import read_shapes, with_companions
-from sympatry.data.layers.layer_names import match
 from sympatry.data.layers.layers import Layers
-from sympatry.data.layers.rasters.opening import layer_names_in
-from sympatry.data.layers.reshaping import reshaped
+from sympatry.data.layers.opening import layer_names_in
 from sympatry.data.places import PRESENT
+from sympatry.data.rasters.layer_names import match
+from sympatry.data.rasters.reshaping import reshaped
 from sympatry.data.records.records import Records
 from sympatry.study.config.schema import SharedSettings
 from sympatry.study.config.sections import FilterSection, LayersSection, RecordsSection, Rescaling

@@ -6,9 +6,9 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from sympatry.core.errors import Choice, InputError, listing, refusals_in, require_choice
-from sympatry.data.layers.layer_names import match, resolve
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import PRESENT, Environment
+from sympatry.data.rasters.layer_names import match, resolve
 from sympatry.data.units import check_units
 from sympatry.study.config.reader import Reader
 from sympatry.study.config.sections import ScenarioSection

@@ -9,9 +9,9 @@ from rasterio.windows import Window
 
 from sympatry.core.map_kinds import base_kind_of
 from sympatry.core.tables import Tables, merged
-from sympatry.data.layers.geotiff import join_maps
-from sympatry.data.layers.grid import Grid
+from sympatry.data.geotiff import join_maps
 from sympatry.data.places import PRESENT, Cells, Environment
+from sympatry.data.rasters.grid import Grid
 from sympatry.maps.dispersal import Reach, Spread
 from sympatry.maps.outputs import map_writer
 from sympatry.maps.projection import Projection

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from sympatry.data.layers.grid import Grid
 from sympatry.data.places import PRESENT
+from sympatry.data.rasters.grid import Grid
 from sympatry.maps.windows import windows_for_jobs
 from sympatry.models.base import Species
 from sympatry.study.analyses import FitTask

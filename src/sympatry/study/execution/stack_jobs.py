@@ -9,7 +9,7 @@ import pandas as pd
 from sympatry.analysis.range_change import AREAS
 from sympatry.analysis.stacked_maps import Stack, write_refuges, write_richness
 from sympatry.core.tables import Tables
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 from sympatry.study.context import Context
 from sympatry.study.execution.jobs import Job, Shared
 from sympatry.study.execution.map_jobs import MAP_KEYS

@@ -6,7 +6,7 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 from sympatry.core.errors import FitError
-from sympatry.data.layers.rasters.handles import kept_open
+from sympatry.data.rasters.handles import kept_open
 from sympatry.study.context import Context
 from sympatry.study.execution.jobs import Job, Shared, failure
 from sympatry.study.results.staging import Result, staged

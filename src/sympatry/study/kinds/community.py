@@ -7,11 +7,11 @@ import shapely
 from pydantic import Field, model_validator
 
 from sympatry.core.errors import refusals_in
+from sympatry.core.geo import as_crs
 from sympatry.data.community import read_edges
 from sympatry.data.formats import columns
 from sympatry.data.formats.tables import Table, read_table
 from sympatry.data.formats.vectors import read_shapes
-from sympatry.data.layers.grid import as_crs
 from sympatry.models import Community, LocalEdges, Model
 from sympatry.models.community.model import MAP_SCALE
 from sympatry.network import Network, edges_from_globi, edges_from_groups, tidy_edges

@@ -10,23 +10,12 @@ from rasterio.io import DatasetReader
 from sympatry.core.errors import InputError
 from sympatry.data.formats.archives import in_zip, on_disk
 
-_HEADERS = {".grd": ".gri", ".gri": ".grd", ".bil": ".hdr", ".flt": ".hdr", ".rst": ".rdc"}
 _RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "RST", "SAGA")
 _ASCII_HEADER = re.compile(rb"(?:\s*(?:d[xy]|[a-z_]{5,})[ \t]+\S+)*", re.I)
 _NUMERALS = b"0123456789+-.,eE \t\r\n\x00\x1a"
 _WORD = re.compile(
     rb"(?<!\S)(?!(?:nan|NaN|null)\s)(?:\S*[^%s]\S*|[-+.,](?=\s))" % re.escape(_NUMERALS)
 )
-
-
-def why_unreadable(path: Path) -> str:
-    """Advice about a file that GDAL does not recognise."""
-    other = path.with_suffix(_HEADERS.get(path.suffix.lower(), path.suffix))
-    if path.exists() and not other.exists():
-        return f"It needs {other.name} beside it."
-    if path.suffix.lower() == ".grd" and re.search(rb"[ \t]\r?\n", on_disk(path).start(2**16)):
-        return "Remove the spaces from the ends of its lines."
-    return "Check that it is a raster file, and that it is complete."
 
 
 def require_whole(dataset: DatasetReader, path: Path, member: str | None, version: object) -> None:

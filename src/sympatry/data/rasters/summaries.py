@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sympatry.core.geo import Floats
-from sympatry.data.layers.rasters.stacks import Values
+from sympatry.data.rasters.stacks import Values
 
 # Combines terms along one axis, given their weights.
 Combine = Callable[[Floats, Iterable[NDArray]], Floats]

@@ -8,9 +8,9 @@ from rasterio.windows import Window
 
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
-from sympatry.data.layers.grid import Grid, Indices, extent_of
-from sympatry.data.layers.rasters.masks import inside, turns
-from sympatry.data.layers.rasters.stacks import Band, pick_bands, read_bands
+from sympatry.data.rasters.grid import Grid, Indices, extent_of
+from sympatry.data.rasters.masks import inside, turns
+from sympatry.data.rasters.stacks import Band, pick_bands, read_bands
 
 if TYPE_CHECKING:
     from shapely import Geometry

@@ -15,15 +15,8 @@ from scipy.sparse import coo_array, csr_array
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats, in_km
 from sympatry.data.formats.vectors import Shapes, reprojected
-from sympatry.data.layers.grid import Grid, Indices, extent_of
-from sympatry.data.layers.rasters.stacks import (
-    MOST_REACH,
-    Bands,
-    Stack,
-    Stored,
-    Values,
-    pick_by_window,
-)
+from sympatry.data.rasters.grid import Grid, Indices, extent_of
+from sympatry.data.rasters.stacks import MOST_REACH, Bands, Stack, Stored, Values, pick_by_window
 
 _SUBCELLS = 8  # a side: cover is counted at 64 places in each cell
 _MOST_PIECES = 5_000_000

@@ -6,8 +6,9 @@ from pyproj import CRS
 from rasterio.windows import Window, intersect, intersection, union
 
 from sympatry.core.errors import Choice, InputError, listing
-from sympatry.data.layers.grid import CRSLike, Grid, as_crs, same_crs
-from sympatry.data.layers.rasters.resample import cell_shift
+from sympatry.core.geo import as_crs, same_crs
+from sympatry.data.rasters.grid import CRSLike, Grid
+from sympatry.data.rasters.resample import cell_shift
 
 _FEWEST_CELLS = 400
 

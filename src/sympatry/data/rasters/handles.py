@@ -1,6 +1,7 @@
 """Open files, lent to one thread at a time and closed after use, and the bound on GDAL's memory."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,10 +16,11 @@ from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.rasters.misreadings import why_unreadable
+from sympatry.data.formats.archives import on_disk
 
 CACHE_BYTES = 128 * 2**20
 _MOST_IDLE = 64
+_HEADERS = {".grd": ".gri", ".gri": ".grd", ".bil": ".hdr", ".flt": ".hdr", ".rst": ".rdc"}
 
 
 class _Pool:
@@ -74,7 +76,7 @@ def borrowed(address: str, version: object) -> Iterator[DatasetReader]:
                 dataset = _open(address)
             yield dataset
         except RasterioError as fault:
-            cause, advice = fault.__cause__ or fault, why_unreadable(Path(address))
+            cause, advice = fault.__cause__ or fault, _why_unreadable(Path(address))
             raise InputError(f"Cannot read {address} as a raster: {cause} {advice}") from None
         finally:
             with _pool.lock:
@@ -96,3 +98,13 @@ def _open(address: str) -> DatasetReader:
 def _close(dataset: DatasetReader) -> None:
     dataset.close()
     getattr(dataset, "src_dataset", dataset).close()
+
+
+def _why_unreadable(path: Path) -> str:
+    """Advice about a file that GDAL does not recognise."""
+    other = path.with_suffix(_HEADERS.get(path.suffix.lower(), path.suffix))
+    if path.exists() and not other.exists():
+        return f"It needs {other.name} beside it."
+    if path.suffix.lower() == ".grd" and re.search(rb"[ \t]\r?\n", on_disk(path).start(2**16)):
+        return "Remove the spaces from the ends of its lines."
+    return "Check that it is a raster file, and that it is complete."

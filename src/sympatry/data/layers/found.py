@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.legends import Legend, conversion, recoded
-from sympatry.data.layers.rasters.series import Moment, Series, bands_of, mapped, split_date
-from sympatry.data.layers.rasters.stacks import Band
+from sympatry.data.rasters.legends import Legend, conversion, recoded
+from sympatry.data.rasters.series import Moment, Series, bands_of, mapped, split_date
+from sympatry.data.rasters.stacks import Band
 
 
 class Found(NamedTuple):

@@ -20,16 +20,18 @@ from pyproj.exceptions import CRSError
 from rasterio.windows import Window
 
 from sympatry.core.errors import InputError, listing
-from sympatry.data.layers.grid import CRSLike, Indices, as_crs, extent_of
-from sympatry.data.layers.layer_names import band_names
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.class_labels import flag_labels
-from sympatry.data.layers.rasters.fills import Decoder, Encoded, numbers_in, valid_ranges
-from sympatry.data.layers.rasters.found import Found
-from sympatry.data.layers.rasters.handles import kept_open
-from sympatry.data.layers.rasters.raster_file import north_up
-from sympatry.data.layers.rasters.series import Moment, spelt_moment
-from sympatry.data.layers.rasters.stacks import Band, Bands, Numbers
+from sympatry.core.geo import as_crs
+from sympatry.data.formats.fills import Decoder, numbers_in, valid_ranges
+from sympatry.data.layers.class_labels import flag_labels
+from sympatry.data.layers.encoded import Encoded
+from sympatry.data.layers.found import Found
+from sympatry.data.layers.raster_file import north_up
+from sympatry.data.rasters.grid import CRSLike, Indices, extent_of
+from sympatry.data.rasters.handles import kept_open
+from sympatry.data.rasters.layer_names import band_names
+from sympatry.data.rasters.legends import Legend
+from sympatry.data.rasters.series import Moment, spelt_moment
+from sympatry.data.rasters.stacks import Band, Bands, Numbers
 
 Steps = list[list[Moment | None]]  # each step stands for one moment, or for several years
 

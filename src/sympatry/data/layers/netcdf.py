@@ -10,10 +10,10 @@ from xarray.backends import CachingFileManager, NetCDF4DataStore
 
 from sympatry.core.errors import InputError
 from sympatry.data.formats.archives import Member
-from sympatry.data.layers.rasters.found import Found
-from sympatry.data.layers.rasters.handles import kept_open
-from sympatry.data.layers.rasters.misreadings import require_bytes
-from sympatry.data.layers.rasters.xarrays import bands_of_dataset
+from sympatry.data.layers.found import Found
+from sympatry.data.layers.misreadings import require_bytes
+from sympatry.data.layers.xarrays import bands_of_dataset
+from sympatry.data.rasters.handles import kept_open
 
 _CACHE_BYTES = 2**23  # for each variable
 

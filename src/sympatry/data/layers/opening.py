@@ -10,9 +10,9 @@ from sympatry.core.files import matching
 from sympatry.data.formats.archives import DAMAGE, in_zip, on_disk
 from sympatry.data.formats.references import POINTER, admit_raster, require_own_data
 from sympatry.data.formats.vectors import holds_shapes
-from sympatry.data.layers.layer_names import natural_order
-from sympatry.data.layers.rasters.found import Found, by_name
-from sympatry.data.layers.rasters.raster_file import bands_of_file
+from sympatry.data.layers.found import Found, by_name
+from sympatry.data.layers.raster_file import bands_of_file
+from sympatry.data.rasters.layer_names import natural_order
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
@@ -53,7 +53,7 @@ def find_bands(sources: list[Source]) -> list[Found]:
             seen.update(paths)
             found += _without_mosaic_parts([band for path in paths for band in _bands_of(path)])
         elif hasattr(source, "dims"):
-            from sympatry.data.layers.rasters.xarrays import bands_of_xarray
+            from sympatry.data.layers.xarrays import bands_of_xarray
 
             found += bands_of_xarray(source)
         else:
@@ -106,7 +106,7 @@ def _bands_of(path: Path) -> Iterator[Found]:
     for member in _zipped_rasters(path) if path.suffix.lower() == ".zip" else [None]:
         file = in_zip(on_disk(path))[member] if member else path.is_file() and on_disk(path)
         if file and file.start(3) in _NETCDF:
-            from sympatry.data.layers.rasters.netcdf import bands_of_netcdf
+            from sympatry.data.layers.netcdf import bands_of_netcdf
 
             yield from bands_of_netcdf(path, file)
         else:

@@ -1,4 +1,4 @@
-"""Writing maps as Cloud Optimized GeoTIFFs, window by window, whole or not at all."""
+"""Compressing a map tile by tile, with its overviews, and joining the parts of one."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,10 @@ from rasterio.windows import Window
 from sympatry.core.errors import InputError, require_choice
 from sympatry.core.files import PathLike, whole_file
 from sympatry.core.geo import Floats
-from sympatry.data.layers import cog, map_tags
-from sympatry.data.layers.grid import Grid, extent_of
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.stacks import Numbers
+from sympatry.data.geotiff import cog, map_tags
+from sympatry.data.rasters.grid import Grid, extent_of
+from sympatry.data.rasters.legends import Legend
+from sympatry.data.rasters.stacks import Numbers
 
 TILE = 256
 NODATA = {"float32": np.nan, "uint8": 255}

@@ -11,9 +11,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from sympatry.core.geo import Floats
-from sympatry.data.layers.grid import Indices
-from sympatry.data.layers.rasters.resample import on_grid
-from sympatry.data.layers.rasters.stacks import (
+from sympatry.data.rasters.grid import Indices
+from sympatry.data.rasters.resample import on_grid
+from sympatry.data.rasters.stacks import (
     Band,
     Bands,
     Cellwise,

@@ -9,10 +9,10 @@ import numpy as np
 from pyproj import CRS
 from rasterio.io import MemoryFile
 
-from sympatry.core.geo import Floats
-from sympatry.data.layers.cog import Tags
-from sympatry.data.layers.grid import Grid, same_crs
-from sympatry.data.layers.legends import Legend
+from sympatry.core.geo import Floats, same_crs
+from sympatry.data.geotiff.cog import Tags
+from sympatry.data.rasters.grid import Grid
+from sympatry.data.rasters.legends import Legend
 
 METADATA, NODATA, PHOTOMETRIC, PALETTE = 42112, 42113, 262, 320
 _CRS_TAGS = {34735: "H", 34736: "d", 34737: "s"}

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import rasterio.shutil
 from rasterio.io import DatasetReader, MemoryFile
 
-from sympatry.data.layers.rasters.fills import Tags, numbers_in
+from sympatry.data.formats.fills import Tags, numbers_in
 
 Labels = dict[int, str]
 _CODE_USAGE, _NAME_USAGE, _TEXT = "5", "2", "2"  # in GDAL's attribute tables

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
-from sympatry.core.geo import Floats, reproject
-from sympatry.data.layers.grid import ROUNDING, Grid, Indices, extent_of, same_crs
-from sympatry.data.layers.rasters.stacks import Bands, Stack, Values, View, pick_by_window
-from sympatry.data.layers.rasters.summaries import Combine, summary
+from sympatry.core.geo import Floats, reproject, same_crs
+from sympatry.data.rasters.grid import ROUNDING, Grid, Indices, extent_of
+from sympatry.data.rasters.stacks import Bands, Stack, Values, View, pick_by_window
+from sympatry.data.rasters.summaries import Combine, summary
 
 _MOST_VALUES = 2**22  # of the source, in memory at once
 _MOST_POSITIONS = 2**18

@@ -11,16 +11,17 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.grid import CRSLike, Grid, Indices, extent_of
-from sympatry.data.layers.layer_names import band_names
-from sympatry.data.layers.legends import Legend
-from sympatry.data.layers.rasters.class_labels import flag_labels, gdal_labels
-from sympatry.data.layers.rasters.fills import Decoder, Encoded, Tags, numbers_in, valid_ranges
-from sympatry.data.layers.rasters.found import Found
-from sympatry.data.layers.rasters.handles import borrowed
-from sympatry.data.layers.rasters.misreadings import is_signed, require_whole
-from sympatry.data.layers.rasters.series import Moment
-from sympatry.data.layers.rasters.stacks import Band, Bands, Numbers, Values, pick_by_window
+from sympatry.data.formats.fills import Decoder, Tags, numbers_in, valid_ranges
+from sympatry.data.layers.class_labels import flag_labels, gdal_labels
+from sympatry.data.layers.encoded import Encoded
+from sympatry.data.layers.found import Found
+from sympatry.data.layers.misreadings import is_signed, require_whole
+from sympatry.data.rasters.grid import CRSLike, Grid, Indices, extent_of
+from sympatry.data.rasters.handles import borrowed
+from sympatry.data.rasters.layer_names import band_names
+from sympatry.data.rasters.legends import Legend
+from sympatry.data.rasters.series import Moment
+from sympatry.data.rasters.stacks import Band, Bands, Numbers, Values, pick_by_window
 
 _CHUNK_CELLS = 2**19
 _LARGE_CELLS = 2**24

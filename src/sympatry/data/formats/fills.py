@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.windows import Window
 
 from sympatry.core.errors import Choice, InputError
-from sympatry.data.layers.rasters.sampling import transects
-from sympatry.data.layers.rasters.stacks import Bands, Numbers, Stored, Values, rescaled
 
+Values = NDArray[np.float32]
+Numbers = NDArray[np.number]  # as they are stored
 Tags = Mapping[str, object]
 
 _CERTAIN = (-9999, -9999.9, -99999, -999999, -32768, -32767, -(2**31), 2**31 - 1, 2**32 - 1)
@@ -110,29 +108,6 @@ class Decoder:
         )
 
 
-class Encoded(Stored):
-    """A stack whose numbers, as `stored` gives them, need a decoder for each band."""
-
-    decoders: dict[object, Decoder]
-
-    def stored(self, bands: Bands, window: Window) -> Numbers:
-        raise NotImplementedError
-
-    def read_inside(self, bands: Bands, window: Window) -> Values:
-        return self.decoded(bands, self.stored(bands, window))
-
-    def decoded(self, bands: Bands, stored: Numbers) -> Values:
-        in_place = stored.dtype == np.float32 and stored.flags.c_contiguous
-        values = stored.view(np.float32) if in_place else np.empty(stored.shape, np.float32)
-        for place, band in enumerate(bands):
-            values[place] = self.decoders[band].decode(stored[place], partial(self.survey, band))
-        return values
-
-    def survey(self, band: object) -> Numbers:
-        windows = transects(self.grid.whole, 64)
-        return np.concatenate([self.stored([band], window).ravel() for window in windows])
-
-
 def is_isolated(value: float, low: float, high: float) -> bool:
     """Whether a value is farther from a range of others than they are from each other."""
     return bool(0 < high - low < max(low - value, value - high))
@@ -165,3 +140,7 @@ def is_fill(column: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def _extremes(values: Values) -> tuple[np.float32, np.float32]:
     return np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+
+
+def rescaled(values: Numbers, factor: float, offset: float = 0) -> Values:
+    return (values.astype(np.float64) * factor + offset).astype(np.float32)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from sympatry.core.errors import Choice, InputError, listing
 from sympatry.core.storage import storable
-from sympatry.data.layers.layer_names import match
-from sympatry.data.layers.rasters.stacks import Values
+from sympatry.data.rasters.layer_names import match
+from sympatry.data.rasters.stacks import Values
 
 _LARGEST_CODE = 2**24  # float32 holds every whole number up to here
 _HOTTEST_CELSIUS = 80

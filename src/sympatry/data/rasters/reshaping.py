@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sympatry.core.errors import InputError
-from sympatry.data.layers.grid import Grid
+from sympatry.data.rasters.grid import Grid
 
 MOST_REFINEMENT = 150  # finer than this, a size was given in km where metres were meant
 

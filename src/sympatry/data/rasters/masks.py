@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from sympatry.core.geo import Floats
-from sympatry.data.layers.grid import Grid, Indices
-from sympatry.data.layers.rasters.stacks import Bands, Stack, Values, View
+from sympatry.data.rasters.grid import Grid, Indices
+from sympatry.data.rasters.stacks import Bands, Stack, Values, View
 
 if TYPE_CHECKING:
     from shapely import Geometry

@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike, NDArray
 from pyproj import CRS
 from rasterio.windows import Window
 
-from sympatry.data.layers.grid import Grid, Indices, extent_of
-from sympatry.data.layers.rasters.handles import kept_open
+from sympatry.data.rasters.grid import Grid, Indices, extent_of
+from sympatry.data.rasters.handles import kept_open
 
 Values = NDArray[np.float32]
 Numbers = NDArray[np.number]  # as they are stored
@@ -203,7 +203,3 @@ class Cellwise(View):
 
     def pick(self, bands: Bands, rows: Indices, cols: Indices) -> Values:
         return self.function(self.source.pick(bands, rows, cols))
-
-
-def rescaled(values: Numbers, factor: float, offset: float = 0) -> Values:
-    return (values.astype(np.float64) * factor + offset).astype(np.float32)

@@ -8,11 +8,10 @@ import numpy as np
 from affine import Affine
 from numpy.typing import ArrayLike, NDArray
 from pyproj import CRS
-from pyproj.exceptions import CRSError
 from rasterio.windows import Window
 
 from sympatry.core.errors import InputError
-from sympatry.core.geo import Floats, in_km, reproject
+from sympatry.core.geo import Floats, as_crs, in_km, reproject, same_crs
 from sympatry.core.storage import storable
 
 Indices = NDArray[np.int64]
@@ -21,25 +20,6 @@ Bounds = tuple[float, float, float, float]
 
 ROUNDING = 0.05  # edges that differ by less than this share of a cell are the same edge
 _AREA_LATTICE = 65  # areas in a projection change slowly: measure this many a side, interpolate
-
-
-def as_crs(crs: object) -> CRS | None:
-    """Whatever names a reference system, as a CRS. None and "none" mean a plain plane."""
-    if crs is None or isinstance(crs, CRS):
-        return crs
-    if isinstance(crs, str) and crs.casefold() == "none":
-        return None
-    try:
-        return CRS.from_user_input(crs)
-    except CRSError:
-        raise InputError(f"{crs!r} is not a known CRS. Give a code such as 'EPSG:4326'.") from None
-
-
-def same_crs(first: CRS | None, second: CRS | None) -> bool:
-    """Whether coordinates mean the same in both. An unknown system goes with any."""
-    if first is None or second is None or first is second:
-        return True
-    return first.equals(second, ignore_axis_order=True)
 
 
 @storable("data.Grid")

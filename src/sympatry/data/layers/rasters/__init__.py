@@ -1,1 +1,0 @@
-"""What `Layers` is made of: lazy `stacks` of values from files, xarray objects and shapes."""

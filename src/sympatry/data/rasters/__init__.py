@@ -1,0 +1,1 @@
+"""Grids, and the lazy `stacks` of values on them that layers are made of."""
