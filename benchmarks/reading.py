@@ -21,7 +21,7 @@ BLOCK = 100_000
 
 SYMPATRY = """
 import sys
-from sympatry.data.records import Records
+from sympatry import Records
 records = Records.read(sys.argv[1]).filter(start=2000, end="2020-06", max_precision_m=1000)
 assert len(records.used)
 """

@@ -74,7 +74,8 @@ def test_a_map_that_fails_leaves_the_old_one(tmp_path):
 def test_a_write_that_runs_out_of_room_raises_and_leaves_nothing(tmp_path):
     script = """
 import os, resource, numpy as np
-from sympatry.data.layers.geotiff import Grid, MapWriter
+from sympatry.data import Grid
+from sympatry.data.geotiff import MapWriter
 def write():
     with MapWriter("a.tif", Grid.from_bounds((0, 0, 300, 300), 1)) as writer:
         writer.write(None, np.random.default_rng(0).random((300, 300)))
