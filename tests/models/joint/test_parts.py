@@ -54,3 +54,26 @@ def test_other_species_inform_one_as_simulation_says():
         others = [k for k in range(3) if k != j]
         agree = (draws[:, others] == seen[others]).all(axis=1)
         assert chance == pytest.approx(draws[agree, j].mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("has_own_part", [False, True])
+def test_solving_over_the_sites_gives_the_posterior_of_solving_over_the_features(
+    monkeypatch, has_own_part
+):
+    rng = np.random.default_rng(3)
+    features, blocks = rng.normal(size=(20, 12)).astype(np.float32), np.repeat([0, 1, 2], 4)
+    responses = np.where(rng.random((5, 20)) < 0.1, np.nan, rng.random((5, 20)) < 0.4)
+    priors = rng.normal(size=(5, 12)), rng.uniform(0.2, 3, (5, 3))
+    own = (rng.normal(size=(5, 20)), rng.normal(size=(5, 4))) if has_own_part else None
+
+    def posterior(few_sites):
+        monkeypatch.setattr("sympatry.models.joint.regressions._FEW_SITES", few_sites)
+        fits = Regressions(responses, "logit")
+        return (
+            *vars(fits.sweep(features, blocks, *priors, own)).values(),
+            fits.means,
+            fits.variances,
+        )
+
+    for over_sites, over_features in zip(posterior(20), posterior(0), strict=True):
+        np.testing.assert_allclose(over_sites, over_features, rtol=1e-3, atol=1e-3)  # of float32

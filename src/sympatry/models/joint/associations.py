@@ -63,11 +63,14 @@ def correlations(evidence: Evidence, expected: Floats | None = None) -> Floats:
     pairs = np.array(np.triu_indices(len(evidence.sites), 1))
     centres = np.zeros(pairs.shape[1]) if expected is None else expected[*pairs]
     some = slice(None, None, 1 + len(centres) // _PAIRS_AT_ONCE)
-    prior = _prior(_likelihoods(evidence, pairs[:, some], centres[some]))
+    likelihoods = _likelihoods(evidence, pairs[:, some], centres[some])
+    prior = _prior(likelihoods)
     matrices = np.array([np.eye(len(evidence.sites))] * 3)
     for first in range(0, len(centres), _PAIRS_AT_ONCE):
         part = slice(first, first + _PAIRS_AT_ONCE)
-        posterior = _likelihoods(evidence, pairs[:, part], centres[part]) * prior
+        if some.step > 1:
+            likelihoods = _likelihoods(evidence, pairs[:, part], centres[part])
+        posterior = likelihoods * prior
         posterior /= posterior.sum(axis=1, keepdims=True)
         below = posterior.cumsum(axis=1)
         summaries = centres[part] + [

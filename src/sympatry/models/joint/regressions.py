@@ -21,6 +21,7 @@ _NODES, _WEIGHTS = rule(7)
 _DAMPING = 0.7
 _OWN_VARIANCE = 8.0  # well-determined effects at which a species' variance is half its own
 _VALUES_AT_ONCE = 2**14
+_FEW_SITES = 64  # up to which it is quicker to solve over the sites than over the features
 _SIZE_STEP, _SIZE_PRIOR_SD = 0.4, 1.5  # of the log of a negative binomial's size
 
 
@@ -67,7 +68,20 @@ class Regressions:
         `own` is each species' part in the last features, which is taken out of them for its own
         fit: (species, sites) values and (species, features) loadings.
         """
-        sites, count = len(features), prior_variances.shape[1]
+        solve = self._over_sites if len(features) <= _FEW_SITES else self._over_features
+        found = solve(features, blocks, prior_means, prior_variances, own)
+        self.update(slice(len(features)), _DAMPING)
+        return found
+
+    def _over_features(
+        self,
+        features: Matrix,
+        blocks: NDArray[np.intp],
+        prior_means: Floats,
+        prior_variances: Floats,
+        own: tuple[Matrix, Matrix] | None,
+    ) -> Sweep:
+        count = prior_variances.shape[1]
         found = Sweep(np.empty_like(prior_means), *np.empty((2, *prior_variances.shape)))
         design = np.array(features, order="F")
         for j, (mean, variances) in enumerate(zip(prior_means, prior_variances, strict=True)):
@@ -79,8 +93,47 @@ class Regressions:
             found.effects[j] = effects
             found.squares[j] = np.bincount(blocks, (effects - mean) ** 2, count)
             found.determined[j] = np.bincount(blocks, (1 - left / variance).clip(0), count)
-        self.update(slice(sites), _DAMPING)
         return found
+
+    def _over_sites(
+        self,
+        features: Matrix,
+        blocks: NDArray[np.intp],
+        prior_means: Floats,
+        prior_variances: Floats,
+        own: tuple[Matrix, Matrix] | None,
+    ) -> Sweep:
+        """The same posterior as a Gaussian process, whose matrices have a row for each site."""
+        design, (species, count), sites = (
+            features.astype(float),
+            prior_variances.shape,
+            len(features),
+        )
+        members = blocks == np.arange(count)[:, None]
+        kernels = ((design * members[:, None]) @ design.T).reshape(count, -1)
+        covariances = (prior_variances @ kernels).reshape(species, sites, sites)
+        values, loadings = np.zeros((species, sites)), np.zeros_like(prior_means)
+        if own is not None:
+            values[:], loadings[:, -own[1].shape[1] :] = own
+        # Taking a species' own part out changes the last block's kernel by v c' + c v'.
+        change = values * (loadings**2).sum(axis=1, keepdims=True) / 2 - loadings @ design.T
+        scaled = prior_variances[:, -1:] * change
+        covariances += np.stack([values, scaled], axis=2) @ np.stack([scaled, values], axis=1)
+        roots = np.sqrt(self.precisions[:, :sites].astype(float))
+        outer = roots[:, :, None] * roots[:, None]
+        inverses = np.linalg.inv(np.eye(sites) + outer * covariances) * outer
+        expected = prior_means @ design.T - values * np.vecdot(loadings, prior_means)[:, None]
+        pulls = self.pulls[:, :sites] - roots**2 * expected
+        gains = covariances @ inverses
+        weights = pulls - (pulls[:, None] @ gains)[:, 0]
+        self.means[:, :sites] = expected + (weights[:, None] @ covariances)[:, 0]
+        explained = np.vecdot(gains, covariances)
+        self.variances[:, :sites] = covariances.diagonal(axis1=1, axis2=2) - explained
+        departures = weights @ design - loadings * np.vecdot(weights, values)[:, None]
+        departures *= prior_variances[:, blocks]
+        traces = inverses.reshape(species, -1) @ kernels.T
+        traces[:, -1] += 2 * np.vecdot((values[:, None] @ inverses)[:, 0], change)
+        return Sweep(prior_means + departures, departures**2 @ members.T, prior_variances * traces)
 
     def _solve(
         self, j: int, design: Matrix, mean: Floats, variance: Floats
