@@ -5,7 +5,8 @@ import statsmodels.api as sm
 
 import sympatry as sy
 from sympatry import simulate
-from sympatry.models.scales.search import WorkingModel, joint_profiles
+from sympatry.models.scales.search import joint_profiles
+from sympatry.models.scales.working_model import WorkingModel
 from sympatry.simulate.radii import RADII_KM, planted_radii
 
 
@@ -170,7 +171,7 @@ def test_foreseen_likelihoods_give_the_profiles_of_exact_fits(kind, monkeypatch)
         return found - found.max()
 
     quick = profiles()
-    monkeypatch.setattr(WorkingModel, "_step", lambda self, best, terms: self._fit(terms))
+    monkeypatch.setattr("sympatry.models.scales.search._SURE_STEP", -1)
     exact = profiles()
     assert quick[:2].argmax(axis=1).tolist() == [0, 2]
     np.testing.assert_allclose(quick, exact, atol=0.25, rtol=0.02)

@@ -1,11 +1,11 @@
 """Checking users' tables, labels and weights, and turning them into arrays."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sympatry.core.errors import InputError, listing
 from sympatry.core.tables import CLASS_CODES
@@ -57,6 +57,17 @@ def read_sample(
             row[:] = numbers(name, column)
             require_finite(name, row)
     return Sample(names, categories, values, present, weights, rows)
+
+
+def row_keys(columns: Sequence[np.ndarray] | Floats) -> NDArray[np.uint64]:
+    """A number for each row, which only rows that are alike in every column share."""
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        keys ^= np.add(column, 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
+        keys ^= keys >> np.uint64(32)
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    return keys
 
 
 def as_table(X: Table) -> pd.DataFrame:

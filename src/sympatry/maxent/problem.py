@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from sympatry.glm.solver import aliased_columns
 from sympatry.maxent import _feature_kernels as kernels
-from sympatry.maxent.inputs import Sample
+from sympatry.maxent.inputs import Sample, row_keys
 from sympatry.maxent.penalties import HINGE_STRENGTH, LEAST_PENALTY, strength
 from sympatry.maxent.terms import (
     ALONE,
@@ -55,20 +56,24 @@ def systematic_sample(mass: Floats, size: int, offset: float = 0.5) -> tuple[np.
     return kept, chance[kept]
 
 
-def point_measure(sample: Sample) -> Floats:
-    """How many training points each row counts for: 0 for a presence that the background holds."""
-    keys = np.zeros(len(sample.present), np.uint64)
-    for row in sample.values[:-1]:
-        keys ^= (row + 0.0).view(np.uint64)  # adding 0 makes -0.0 and 0.0 alike
-        keys ^= keys >> np.uint64(32)
-        keys *= np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(29)
-    background, wanted = np.sort(keys[~sample.present]), keys[sample.present]
-    measure = sample.weights / sample.weights[~sample.present].mean()
-    measure[sample.present] = (
-        background.take(background.searchsorted(wanted), mode="clip") != wanted
-    )
-    return measure
+def pooled(sample: Sample) -> tuple[Sample, Floats]:
+    """With background rows that are alike made one, as many are on coarse cells.
+
+    Also gives how many training points each row counts for: 0 for a presence that the background
+    holds.
+    """
+    alike, present = pd.factorize(row_keys(sample.values[:-1]))[0], sample.present
+    background = np.flatnonzero(~present)
+    weights = sample.weights[background]
+    points = np.bincount(alike[background], weights / weights.mean(), alike.max() + 1)[alike]
+    measure = np.where(present, points == 0, points)
+    kept = present.copy()
+    kept[background] = ~pd.Index(alike[background]).duplicated()
+    if kept.all():
+        return sample, measure
+    values = sample.values.compress(kept, axis=1)
+    rest = present[kept], sample.weights[kept], sample.rows[kept]
+    return Sample(sample.names, sample.categories, values, *rest), measure[kept]
 
 
 @dataclass(frozen=True)
@@ -84,10 +89,9 @@ class Problem:
     """What all fits to one sample share, whatever their classes and regularisation."""
 
     def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-        self.values = sample.values
-        self.measure = point_measure(sample)
-        self.n_points = int(np.count_nonzero(self.measure))
+        sample, self.measure = pooled(sample)
+        self.sample, self.values = sample, sample.values
+        self.n_points = round(self.measure.sum())
         self.n_presences = int(sample.present.sum())
         self.prior = self.measure / self.n_points
         self.observed = sample.weights * sample.present

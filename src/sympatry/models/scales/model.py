@@ -25,7 +25,8 @@ from sympatry.maps.projection import Maps
 from sympatry.models.base import Candidates, Model, fitted, require_records
 from sympatry.models.needs import Needs, named_layers
 from sympatry.models.scales.predictors import Scaled, Scales, require_derivable
-from sympatry.models.scales.search import WorkingModel, joint_profiles, univariate_profiles
+from sympatry.models.scales.search import joint_profiles, univariate_profiles
+from sympatry.models.scales.working_model import WorkingModel
 from sympatry.models.sdm import as_model
 
 SEARCHES = ("joint", "univariate")
@@ -133,8 +134,7 @@ class MultiScale(Model):
             tables = self._beyond_edges(survey, tables)
         self.profiles_ = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
         self.radii_ = {
-            scales.name: float(table["radius_km"][table["chosen"]].item())
-            for scales, table in zip(self.scales, tables, strict=True)
+            scales.name: _chosen(table) for scales, table in zip(self.scales, tables, strict=True)
         }
         self.model_ = fitted(
             next(self.nested()), self.survey_at(survey, self.radii_), self.species_
@@ -149,16 +149,23 @@ class MultiScale(Model):
         wider = [_widened(*pair, layers) for pair in zip(self.scales, profiles, strict=True)]
         if wider == self.scales:
             return profiles
-        found = self._search(survey, wider)
+        start = [
+            own.radii_km.index(_chosen(table)) for own, table in zip(wider, profiles, strict=True)
+        ]
+        found = self._search(survey, wider, start)
         for given, table in zip(self.scales, found, strict=True):
             if not table["plausible"][table["radius_km"].isin(given.radii_km)].any():
                 return found
         return profiles
 
-    def _search(self, survey: Survey, scales: Sequence[Scales]) -> list[pd.DataFrame]:
-        return [*map(_profile, scales, self._likelihoods(survey, scales))]
+    def _search(
+        self, survey: Survey, scales: Sequence[Scales], start: Sequence[int] | None = None
+    ) -> list[pd.DataFrame]:
+        return [*map(_profile, scales, self._likelihoods(survey, scales, start))]
 
-    def _likelihoods(self, survey: Survey, scales: Sequence[Scales]) -> list[Floats]:
+    def _likelihoods(
+        self, survey: Survey, scales: Sequence[Scales], start: Sequence[int] | None
+    ) -> list[Floats]:
         if all(len(own.radii_km) == 1 for own in scales):
             return [np.zeros(1)] * len(scales)
         (species,), fixed = self.species_, self._fixed(survey)
@@ -177,7 +184,8 @@ class MultiScale(Model):
             return univariate_profiles(candidates, sample.response, sample.kind)
         others = table[[name_of(key) for key in fixed]]
         shift = others.pop(offset).to_numpy(np.float64) if offset else 0.0
-        return joint_profiles(WorkingModel(candidates, others, sample.response, sample.kind, shift))
+        model = WorkingModel(candidates, others, sample.response, sample.kind, shift)
+        return joint_profiles(model, start)
 
     def _of_visits(self, sample: Sample) -> tuple[list[str], str | None]:
         """The model's columns of effort, which would pass for habitat, and which is its offset."""
@@ -218,6 +226,10 @@ def _widened(scales: Scales, profile: pd.DataFrame, layers: Layers | None) -> Sc
             layers.derive(wider.candidates())
             scales = wider if radius <= widest_km else scales
     return scales
+
+
+def _chosen(profile: pd.DataFrame) -> float:
+    return float(profile["radius_km"][profile["chosen"]].item())
 
 
 def _profile(scales: Scales, likelihoods: Floats) -> pd.DataFrame:
