@@ -1,7 +1,7 @@
 """The scikit-learn estimator."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Real
 from typing import Annotated, Any, Self
 
@@ -105,26 +105,38 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         features: Sequence[str] = TUNING_FEATURES,
         regularizations: Sequence[float] = TUNING_REGULARIZATIONS,
         sample_weight: ArrayLike | None = None,
-        give_up: float = math.inf,
     ) -> list[Self]:
         """A fitted copy for each pair of settings, in the order given, `features` outermost.
 
-        They are the models that separate fits give, at a fraction of the cost. Once the AICc of
-        some `features` has risen by more than `give_up`, their weaker regularizations are left out.
+        They are the models that separate fits give, at a fraction of the cost.
+        """
+        fit, models = self.fitter(X, y, sample_weight), []
+        descending = sorted(map(checked_multiplier, regularizations), reverse=True)
+        for letters in [features] if isinstance(features, str) else features:
+            fitted = {multiplier: fit(letters, multiplier) for multiplier in descending}
+            models += [fitted[multiplier] for multiplier in regularizations]
+        return models
+
+    def fitter(
+        self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Callable[[str, float], Self]:
+        """A function from `features` and `regularization` to a copy fitted to these data.
+
+        Each fit starts from an earlier one, which saves most if the strongest penalties come first.
         """
         problem = self._problem(X, y, sample_weight)
-        descending = sorted(map(checked_multiplier, regularizations), reverse=True)
-        models = []
-        for letters in [features] if isinstance(features, str) else features:
-            fitted, start = {}, None
-            for multiplier in descending:
-                model = self._copy(features=letters, regularization=multiplier)
-                fitted[multiplier] = model._solve(problem, X, start)
-                start = model.terms_
-                if model.aicc_ > min(own.aicc_ for own in fitted.values()) + give_up:
-                    break
-            models += [fitted[multiplier] for multiplier in regularizations if multiplier in fitted]
-        return models
+        latest: dict[str, Terms] = {}
+        first: list[Terms] = []
+
+        def fit(features: str, regularization: float) -> Self:
+            model = self._copy(features=features, regularization=regularization)
+            model._solve(problem, X, latest.get(features, first[-1] if first else None))
+            if features not in latest:
+                first.append(model.terms_)
+            latest[features] = model.terms_
+            return model
+
+        return fit
 
     def refit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A copy fitted to changed data, starting from this fit. This model stays as it is.
