@@ -35,6 +35,11 @@ CASES = {
     "glm-200": Case(GLM, 200, 5000, surveys=True),
     "inla-200": Case(INLA, 200, 5000, surveys=True),
     **{f"chain-{width}": Case(CHAIN, width) for width in (8, 19, 40)},
+    **{
+        f"tuning-cv-{data}{width}": Case(MAXENT | {"tune": "cv"}, width, records, bool(data))
+        for data, records in (("", 300), ("surveys-", 2000))
+        for width in (10, 100)
+    },
     **{f"tuning-{width}": Case(MAXENT | {"tune": True}, width) for width in (10, 100)},
     "ensemble-map": Case(ENSEMBLE, records=2000, surveys=True, side=1000),
     **{f"occasions-{n}": Case(AR1, records=200, surveys=True, occasions=n) for n in (3, 30)},

@@ -105,7 +105,7 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         features: Sequence[str] = TUNING_FEATURES,
         regularizations: Sequence[float] = TUNING_REGULARIZATIONS,
         sample_weight: ArrayLike | None = None,
-    ) -> list[Self]:
+    ) -> list["MaxEnt"]:
         """A fitted copy for each pair of settings, in the order given, `features` outermost.
 
         They are the models that separate fits give, at a fraction of the cost.
@@ -119,21 +119,18 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
 
     def fitter(
         self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Callable[[str, float], Self]:
+    ) -> Callable[[str, float], "MaxEnt"]:
         """A function from `features` and `regularization` to a copy fitted to these data.
 
         Each fit starts from an earlier one, which saves most if the strongest penalties come first.
         """
         problem = self._problem(X, y, sample_weight)
-        latest: dict[str, Terms] = {}
-        first: list[Terms] = []
+        fits: list[MaxEnt] = []
 
-        def fit(features: str, regularization: float) -> Self:
+        def fit(features: str, regularization: float) -> MaxEnt:
+            alike = [own for own in fits if own.features == features] or fits
             model = self._copy(features=features, regularization=regularization)
-            model._solve(problem, X, latest.get(features, first[-1] if first else None))
-            if features not in latest:
-                first.append(model.terms_)
-            latest[features] = model.terms_
+            fits.append(model._solve(problem, X, alike[-1].terms_ if alike else None))
             return model
 
         return fit

@@ -126,7 +126,7 @@ class WorkingModel:
         beta[terms] = found.beta
         if data.family == "poisson":
             mean, spare = np.exp(found.link), max(data.weights.sum() - len(terms), 1)
-            dispersion = max(data.weights @ ((data.y - mean) ** 2 / mean) / spare, 1.0)
+            dispersion = max(float(data.weights @ ((data.y - mean) ** 2 / mean) / spare), 1.0)
         rows = FAMILIES[data.family].kernel(found.link, data.y, 1.0, 1.0, 0)[0]
         value = float(data.weights @ rows - self._ridges @ beta**2 / 2)
         return Fit(choice, value, dispersion, beta, found.link)

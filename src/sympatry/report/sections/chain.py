@@ -13,7 +13,7 @@ from sympatry.report.maps import views
 from sympatry.report.phrasing import number, percent, series, term
 from sympatry.report.results import Results
 from sympatry.report.section import Section, Shown
-from sympatry.report.sections.scales import length
+from sympatry.report.sections.scales import MOST_PANELS, leading_predictors, length, omission
 
 TITLE = "Levels"
 TABLES = ("levels",)
@@ -21,7 +21,6 @@ ORDER = 12
 
 Row = dict[Any, Any]
 APPROACHES = {"sequential": "sequential", "single": "single-level", "post-hoc": "post-hoc"}
-_MOST_PANELS = 12
 
 
 def write(section: Section, results: Results) -> None:
@@ -190,15 +189,23 @@ def _level(section: Section, results: Results, name: str, approaches: list[Row])
         for model, label in labels.items()
         for row in results.rows("response_curves", model=model)
     ]
+    predictors = dict.fromkeys(row["predictor"] for row in curves)
+    shown = leading_predictors(results, approaches[0]["model"], predictors)
     with section.folded("Response curves"):
         if curves:
             draw = partial(
-                responses.response_curves, curves, by="approach", order=[*APPROACHES.values()],
-                names={r["predictor"]: results.names.with_units(r["predictor"]) for r in curves},
-            )  # fmt: skip
-            caption = "Where the approaches differ, the upper map accounts for part of the pattern."
-            legend = figures.curve_legend(results.tables["response_curves"])
-            section.figure(f"{name}-responses", draw, legend + caption * (len(labels) > 1))
+                responses.response_curves,
+                [row for row in curves if row["predictor"] in shown],
+                by="approach",
+                order=[*APPROACHES.values()],
+                names={predictor: results.names.with_units(predictor) for predictor in shown},
+            )
+            caption = figures.curve_legend(results.tables["response_curves"])
+            if len(labels) > 1:
+                caption += (
+                    "Where approaches differ, the upper map accounts for part of the pattern."
+                )
+            section.figure(f"{name}-responses", draw, caption + omission(predictors))
     with section.folded("Interactions"):
         _interactions(section, results, name, approaches[0])
 
@@ -244,7 +251,7 @@ def _interactions(section: Section, results: Results, name: str, level: Row) -> 
             found = strength.get((row["predictor"], given))
             titles[row["predictor"]] = f"Strength {found:.2f}" if found else "No interaction"
             row["held"] = f"{held} {row['given_level']} ({number(row['given_value'])})"
-        shown = list(titles)[:_MOST_PANELS]
+        shown = list(titles)[:MOST_PANELS]
         figure = partial(
             responses.response_curves, [row for row in own if row["predictor"] in shown],
             by="held", titles=titles, names={n: results.names.with_units(n) for n in shown},

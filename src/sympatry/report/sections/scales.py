@@ -1,5 +1,6 @@
 """Each predictor's scale profile: which radius was chosen, and how sure the choice is."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ ORDER = 14
 
 _FLOOR = -12.0  # deeper than this, a radius is ruled out, and by how much is of no interest
 _PLAUSIBLE = -1.92
+MOST_PANELS = 12
 _SEARCHES = {
     "joint": "jointly, by the likelihood of an additive model of all the predictors",
     "univariate": "one predictor at a time, by MaxEnt's training gain [bellamy2020]",
@@ -48,6 +50,7 @@ def write_species(section: Section, results: Results) -> None:
 
 def _profiles(section: Section, model: str, predictors: dict[str, list[dict[str, Any]]]) -> None:
     summary, points = [], []
+    shown = leading_predictors(section.results, model, predictors)
     for name, rows in predictors.items():
         (best,) = (row for row in rows if row["chosen"])
         others = [_radius(row) for row in rows if row["plausible"] and not row["chosen"]]
@@ -67,13 +70,27 @@ def _profiles(section: Section, model: str, predictors: dict[str, list[dict[str,
                 "fit": max(row["log_likelihood"], _FLOOR),
             }
             for row in rows
+            if name in shown
         ]
     figure = partial(charts.lines,
         points, "radius", "fit", panels="panel", x_label="Radius, km", y_label="Log-likelihood",
         y_limits=(_FLOOR - 0.8, 0.8), reference=_PLAUSIBLE,
     )  # fmt: skip
-    section.figure(f"{model}-scales", figure, f"The scale stops at −{-_FLOOR:g}.")
+    caption = f"The scale stops at −{-_FLOOR:g}.{omission(predictors)}"
+    section.figure(f"{model}-scales", figure, caption)
     section.table(summary, "Support is the chosen radius's share of the likelihood.")
+
+
+def leading_predictors(results: Results, model: str, names: Collection[str]) -> list[str]:
+    """Those that matter most to a model, which get a panel each."""
+    rows = results.rows("importance", model=model, measure="permutation")
+    weight = {row["predictor"]: row["value"] for row in rows}
+    return sorted(names, key=lambda name: -weight.get(name, 0))[:MOST_PANELS]
+
+
+def omission(names: Collection[str]) -> str:
+    """For the caption of a figure of the `leading_predictors`."""
+    return f" Only the {MOST_PANELS} most important are drawn." if len(names) > MOST_PANELS else ""
 
 
 def length(km: float) -> str:
