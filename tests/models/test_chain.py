@@ -427,7 +427,7 @@ def test_a_chain_that_cannot_work_is_refused_in_words(survey, position, change, 
     broken = levels()
     broken[position] = replace(broken[position], **change)
     with pytest.raises(sy.InputError, match=message):
-        sy.Chain(broken).check(survey)
+        sy.Chain(broken).check(survey, survey.records.species)
 
 
 @pytest.mark.parametrize("approach", ["sequential", "post-hoc"])

@@ -135,7 +135,7 @@ def test_a_statistic_that_is_constant_at_one_radius_is_still_searched(world):
 )
 def test_unusable_predictors_are_refused_before_any_fit(world, derived, message):
     with pytest.raises(sy.InputError, match=message):
-        sy.MultiScale(derived).check(surveyed(world))
+        sy.MultiScale(derived).check(surveyed(world), [world.species.name])
 
 
 @pytest.mark.parametrize(("planted", "given"), [(8, [0, 1, 2]), (0, [4, 8])])

@@ -58,7 +58,7 @@ class Envelope(sy.Model):
         seen = sample.points.take(sample.present).values(self.predictors)
         self.limits_ = {name: [float(own.min()), float(own.max())] for name, own in seen.items()}
 
-    def _suitability(self, places):
+    def _suitability(self, places, species):
         inside = np.ones(len(places))
         for name, values in places.values(self.predictors).items():
             low, high = self.limits_[name]

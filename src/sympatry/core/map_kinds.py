@@ -1,5 +1,6 @@
 """Every kind of map: how it is named, explained, stored and coloured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,14 +42,18 @@ class Kind:
 
 
 class MapName(str):
-    """The name of one of a kind's many maps, such as "if Oak is lost", which is a "what-if"."""
+    """A map's name, with what its kind leaves open.
+
+    One kind may have many maps: "if Oak is lost" is a "what-if". A `named` kind has its `codes`.
+    """
 
     base_kind: str
+    codes: Sequence[str]
 
     @classmethod
-    def of(cls, base_kind: str, name: str) -> "MapName":
-        named = cls(name)
-        named.base_kind = base_kind
+    def of(cls, base_kind: str, name: str = "", codes: Sequence[str] = ()) -> "MapName":
+        named = cls(name or base_kind)
+        named.base_kind, named.codes = base_kind, codes
         return named
 
 
@@ -193,6 +198,11 @@ def change_in_range(
 def base_kind_of(name: str) -> str:
     """The key in `KINDS` that a map is declared under, for the "maps" table's `base_kind`."""
     return name.base_kind if isinstance(name, MapName) else name
+
+
+def codes_of(name: str) -> Sequence[str]:
+    """The names that a map's values are places in, if it is of a `named` kind."""
+    return name.codes if isinstance(name, MapName) else ()
 
 
 def kind_of(name: str, base_kind: str | None = None) -> Kind:

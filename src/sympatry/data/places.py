@@ -312,6 +312,20 @@ class _Gathered(Points):
         return [_stack([part[name_of(key)][rows] for part, rows in parts]) for key in predictors]
 
 
+class Visits(_Gathered):
+    """Points as they were surveyed, each with its own effort, which a map holds at the usual.
+
+    If they are `repeated` visits to sites, a species that is there may also have been missed.
+    """
+
+    def __init__(self, mapped: Points, repeated: bool) -> None:
+        super().__init__([(mapped, np.arange(len(mapped)))])
+        self.mapped, self.repeated = mapped, repeated
+
+    def within(self, environment: Environment) -> "Visits":
+        return Visits(self.mapped.within(environment), self.repeated)
+
+
 class Cells(Places):
     """Every cell of a grid, or of one window of it, row by row."""
 

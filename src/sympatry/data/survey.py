@@ -20,6 +20,7 @@ from sympatry.data.records.records import Records
 from sympatry.data.records.visits import SITE
 
 T = TypeVar("T")
+Candidates = Mapping[str, Sequence[Predictor]]  # by name, in each form tried, such as each radius
 
 
 class Partition(Protocol):
@@ -32,13 +33,15 @@ class Partition(Protocol):
 class Sample:
     """One species' rows: its records and, if they are presence-only, background with response 0.
 
-    For repeat visits, `sites` numbers each row's site.
+    For repeat visits, `sites` numbers each row's site. The `candidates` are the predictors that may
+    be learnt from, whatever the records then say of them.
     """
 
     points: Points
     response: Floats
     kind: str
     sites: NDArray[np.int64] | None = None
+    candidates: Candidates = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.response)
@@ -63,7 +66,9 @@ class Sample:
 
     def take(self, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> "Sample":
         sites = None if self.sites is None else self.sites[chosen]
-        return Sample(self.points.take(chosen), self.response[chosen], self.kind, sites)
+        return replace(
+            self, points=self.points.take(chosen), response=self.response[chosen], sites=sites
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +208,8 @@ class Survey:
             rows, sites = self._resample_sites(rows, sites)
         elif self.bootstrap is not None:
             rows = self._resample(rows, response[rows] > 0)
-        records = Sample(points.take(rows), response[rows], self.records.kind, sites)
+        candidates = {name_of(key): [key] for key in self.predictors}
+        records = Sample(points.take(rows), response[rows], self.records.kind, sites, candidates)
         if self.records.kind != "presence":
             return records
         if self.background.method == "target-group":
@@ -211,7 +217,9 @@ class Survey:
         else:
             background = self.random_background(near=records.points)
         response = np.concatenate([records.response, np.zeros(len(background))])
-        return Sample(records.points.joined(background), response, "presence")
+        return replace(
+            records, points=records.points.joined(background), response=response, sites=None
+        )
 
     def random_background(self, near: Points | None = None) -> Points:
         """Points of the study area. `near` are the presences that a buffer is drawn around."""

@@ -37,7 +37,8 @@ def model_maps(
     shown = leading([name for name in species if name in drawn[PRESENT]] or [*drawn[PRESENT]], ax)
     every = [own[name] for own in drawn.values() for name in shown]
     declared = kind_of(kind)
-    scale = scale_of(declared, every, model.coded_predictors(shown[0]) if declared.named else None)
+    codes = wholes[PRESENT].codes[wholes[PRESENT].species.index(shown[0])]
+    scale = scale_of(declared, every, codes if declared.named else None)
     lines = {
         date: outlines_in(frame, read_outlines(outlines, frame.crs))
         for date, frame in frames.items()

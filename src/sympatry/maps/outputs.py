@@ -14,14 +14,14 @@ from threadpoolctl import threadpool_limits
 
 from sympatry.core.errors import InputError, suggestion
 from sympatry.core.files import PathLike
-from sympatry.core.map_kinds import KINDS, kind_of
+from sympatry.core.map_kinds import KINDS, codes_of, kind_of
 from sympatry.data.geotiff import MapWriter
 from sympatry.data.places import Cells, Environment
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.rasters.handles import kept_open
 from sympatry.data.rasters.legends import Legend
 from sympatry.evaluate.metrics import Values
-from sympatry.maps.projection import Mappable, Projection
+from sympatry.maps.projection import Mappable, Maps, Projection
 from sympatry.maps.windows import windows_for_threads
 
 if TYPE_CHECKING:
@@ -42,7 +42,9 @@ class WholeMap:
         # A name that is not declared may be one of the many maps of a kind without a title.
         self.skip = {name for name in KINDS if KINDS[name].title or kind in KINDS} - {kind}
         corner = Window(0, 0, 1, 1)
-        self.species = list(self._bands(corner))
+        bands = self._bands(corner)
+        self.species = [species for species, _ in bands]
+        self.codes = [codes_of(name) for _, name in bands]
         if not self.species:
             made = Projection(model, [Cells(grid, environment, corner)]).maps
             kinds = sorted({own for _, own in made})
@@ -51,9 +53,8 @@ class WholeMap:
     def write(self, path: PathLike, threads: int | None = None) -> Path:
         sets = filter(None, [self.environment.layers, *self.environment.sources.values()])
         require_safe_target(Path(path), (file for layers in sets for file in layers.files))
-        names = [self.model.coded_predictors(species) for species in self.species]
         year = self.environment.year
-        with map_writer(path, self.grid, self.kind, self.species, year, names) as writer:
+        with map_writer(path, self.grid, self.kind, self.species, year, self.codes) as writer:
             self._predict(writer.write, threads)
         return Path(path)
 
@@ -96,10 +97,10 @@ class WholeMap:
         with threadpool_limits(1), ThreadPoolExecutor(threads or joblib.cpu_count()) as pool:
             list(pool.map(predict, self.windows))
 
-    def _bands(self, window: Window) -> dict[str, Values]:
+    def _bands(self, window: Window) -> Maps:
         cells = Cells(self.grid, self.environment, window)
         maps = Projection(self.model, [cells], skip=self.skip).maps
-        return {species: values for (species, kind), values in maps.items() if kind == self.kind}
+        return {subject: values for subject, values in maps.items() if subject[1] == self.kind}
 
 
 def as_xarray(values: Values, species: Sequence[str], grid: Grid, kind: str) -> "xr.DataArray":

@@ -3,7 +3,8 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from dataclasses import replace
+from typing import Any, Self, TypeVar, cast, final
 
 import joblib
 import numpy as np
@@ -15,7 +16,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables
 from sympatry.data.layers.layers import Layers
-from sympatry.data.places import Environment, Places, Predictor, name_of
+from sympatry.data.places import Computed, Environment, Places, Visits, layer_names_of
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.rasters.handles import kept_open
 from sympatry.data.records.records import Records
@@ -28,7 +29,6 @@ from sympatry.models.thresholds import thresholds_of
 from sympatry.models.training_layers import TrainingLayers, gathered
 
 Species = tuple[str, ...]
-Candidates = dict[str, list[Predictor]]  # by name, in each form that is tried, such as each radius
 M = TypeVar("M", bound="Model")
 
 MIN_RECORDS = 2
@@ -67,32 +67,52 @@ class Model(Predicting, BaseEstimator):
                 f"This model fits one species at a time, and the records hold "
                 f"{listing(survey.records.species)}. Name one with species=."
             )
-        self.check(survey)
         self.species_ = list(groups[0])
         self._learn(survey)
         return self.calibrate(survey)
 
+    # Every kind of model writes these two.
+
     @abstractmethod
     def _learn(self, survey: Survey) -> None:
-        """Fit `self.species_`, setting attributes whose names end in an underscore."""
+        """Fit `self.species_`, setting attributes whose names end in an underscore.
+
+        One that reads predictors itself lists them in `predictors_`.
+        """
 
     @abstractmethod
-    def _suitability(self, places: Places) -> dict[str, Values]:
-        """A value per place for each of `species_`, NaN where there is no data."""
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
+        """A value per place for at least these of `species_`, NaN where there is no data."""
 
-    def suitability(self, places: Places) -> dict[str, Values]:
-        """Worked out once per set of places, however many models nest this one."""
-        if (self, "suitability") not in places.memo:
-            places.memo[self, "suitability"] = self._suitability(places)
-        return places.memo[self, "suitability"]
+    # It may say what it is fitted to.
 
-    def suitability_of(self, places: Places, species: str) -> Values:
-        """That of one species, for which a model of many may need far less work."""
-        return self.suitability(places)[species]
+    def needs(self) -> Needs:
+        """What it reads and costs. One that nests other models starts from `Needs.of` them."""
+        return Needs()
 
-    def expected(self, sample: Sample, species: str) -> Values:
-        """The response that it expects at each row, which on a visit is not the map's value."""
-        return self.suitability_of(sample.points, species)
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
+        """Refuse settings that cannot suit these data, and give the species that it will model."""
+        for model in self.nested():
+            model.check(survey, species)
+        return species
+
+    def sample(self, survey: Survey, species: str) -> Sample:
+        """What a species is trained and scored on: the first nested model's rows."""
+        samples = [model.sample(survey, species) for model in self.nested()]
+        offered = {name: forms for own in samples for name, forms in own.candidates.items()}
+        return replace(samples[0], candidates=offered) if samples else survey.sample(species)
+
+    def grid(self, environment: Environment) -> Grid | None:
+        """The cells of its maps, the finest of any nested models', or None if it has none."""
+        if grids := [grid for model in self.nested() if (grid := model.grid(environment))]:
+            return min(grids, key=lambda grid: grid.cell_km)
+        return None if environment.layers is None else environment.layers.grid
+
+    def variants(self) -> dict[str, "Model"]:
+        """The models that a study fits, scores and maps under this one's name, by suffix."""
+        return {"": self}
+
+    # And it may add to the results.
 
     def intensity(self, sample: Sample, species: str) -> Floats | None:
         """In proportion to the records it expects at each row, or None if it only ranks them.
@@ -116,65 +136,64 @@ class Model(Predicting, BaseEstimator):
         """Rows of the "response_curves" table, at every `stride`-th step along each predictor."""
         return pd.DataFrame()
 
+    def held_out_scores(self, test: Sample, species: str) -> dict[str, float]:
+        """Metrics of its own for a held-out fold, which has both presences and other places."""
+        return {}
+
+    # The rest follows from those.
+
+    @final
+    def groups(self, survey: Survey, species: Sequence[str]) -> list[Species]:
+        """The species of each fit, once the settings have passed their `check`."""
+        modelled = self.check(survey, species)
+        return [tuple(modelled)] if self.needs().together else [(name,) for name in modelled]
+
+    @final
+    def nested(self) -> Sequence["Model"]:
+        return cast(Sequence[Model], self.needs().models)
+
+    @final
+    def leaves(self) -> list["Model"]:
+        """The unfitted models at the bottom of a nest, which do the fitting."""
+        return [leaf for model in self.nested() for leaf in model.leaves()] or [self]
+
+    @final
+    def suitability(
+        self, places: Places, species: Sequence[str] | None = None
+    ) -> dict[str, Values]:
+        """Worked out once per set of places, however many models nest this one."""
+        known = places.memo.setdefault((self, "suitability"), {})
+        wanted = self.species_ if species is None else species
+        if missing := [name for name in wanted if name not in known]:
+            known |= self._suitability(places, missing)
+        return {name: known[name] for name in wanted}
+
+    @final
+    def suitability_of(self, places: Places, species: str) -> Values:
+        return self.suitability(places, [species])[species]
+
+    @final
+    def expected(self, sample: Sample, species: str) -> Values:
+        """The response that it expects at each row, which on a visit is not the map's value."""
+        points, repeated = sample.points, sample.sites is not None
+        if repeated or any(map(points.has, self.needs().columns)):
+            points = Visits(points, repeated)
+        return self.suitability_of(points, species)
+
+    @final
     def own_curves(self, survey: Survey, stride: int = 1) -> pd.DataFrame:
         """Worked out once per survey, however many models nest this one."""
         if (self, "curves", stride) not in survey.fits:
             survey.fits[self, "curves", stride] = self.curves(survey, stride)
         return survey.fits[self, "curves", stride]
 
-    def held_out_scores(self, test: Sample, species: str) -> dict[str, float]:
-        """Metrics of its own for a held-out fold, which has both presences and other places."""
-        return {}
-
-    def check(self, survey: Survey) -> None:
-        """Refuse settings that cannot suit these data, before any work starts."""
-        for model in self.nested():
-            model.check(survey)
-
-    def groups(self, survey: Survey, species: Sequence[str]) -> list[Species]:
-        """The species that are fitted together."""
-        return [(name,) for name in species]
-
-    def sample(self, survey: Survey, species: str) -> Sample:
-        """The rows that a species is trained and scored on: those of the first nested model."""
-        first = next(self.nested(), None)
-        return survey.sample(species) if first is None else first.sample(survey, species)
-
-    def candidates(self, survey: Survey, species: str) -> Candidates:
-        """The predictors that it may learn from, whatever the records then say of them."""
-        nested = [model.candidates(survey, species) for model in self.nested()]
-        offered = {name: forms for own in nested for name, forms in own.items()}
-        return offered if nested else {name_of(key): [key] for key in survey.predictors}
-
-    def grid(self, environment: Environment) -> Grid | None:
-        """The cells of its maps, the finest of any nested models', or None if it has none."""
-        if grids := [grid for model in self.nested() if (grid := model.grid(environment))]:
-            return min(grids, key=lambda grid: grid.cell_km)
-        return None if environment.layers is None else environment.layers.grid
-
-    def variants(self) -> dict[str, "Model"]:
-        """The models that a study fits, scores and maps under this one's name, by suffix."""
-        return {"": self}
-
-    def needs(self) -> Needs:
-        """What it reads and costs: by default, what the models among its settings do."""
-        return Needs.of_all(model.needs() for model in self.nested())
-
-    def nested(self) -> Iterator["Model"]:
-        """The models among this one's settings."""
-        return _models_among(self.get_params(deep=False).values())
-
+    @final
     def layer_names(self) -> list[str]:
-        """The layers that the fitted model looks for: by default, those of the fits within it."""
-        return list(dict.fromkeys(name for fit in self._fits() for name in fit.layer_names()))
-
-    def coded_predictors(self, species: str) -> list[str]:
-        """The names behind the codes of a map that names a predictor, such as "dissimilar"."""
-        fits = (fit for fit in self._fits() if species in fit.species_)
-        return next((fit.coded_predictors(species) for fit in fits), [])
-
-    def _fits(self) -> Iterator["Model"]:
-        return _models_among(own for name, own in vars(self).items() if name.endswith("_"))
+        """The layers that the fitted model looks for, and those of the fits within it."""
+        read = [*getattr(self, "predictors_", ()), *sorted(self.needs().columns)]
+        names = [name for key in read for name in layer_names_of(key)]
+        names += [name for part in _parts_of(self) for name in part.layer_names()]
+        return list(dict.fromkeys(names))
 
     def calibrate(self, survey: Survey) -> Self:
         """Set the thresholds, and note what a map will need to know."""
@@ -187,12 +206,17 @@ class Model(Predicting, BaseEstimator):
         return self
 
 
-def _models_among(values: Iterable[object]) -> Iterator[Model]:
-    for value in values:
-        if isinstance(value, Model):
-            yield value
-        elif isinstance(value, dict | list | tuple):
-            yield from _models_among(value.values() if isinstance(value, dict) else value)
+def _parts_of(fit: Model) -> Iterator[Model | Computed]:
+    """The other fits that it holds, and the predictors that are made from any."""
+
+    def among(values: Iterable[object]) -> Iterator[Model | Computed]:
+        for value in values:
+            if isinstance(value, Model | Computed):
+                yield value
+            elif isinstance(value, dict | list | tuple):
+                yield from among(value.values() if isinstance(value, dict) else value)
+
+    return among(own for name, own in vars(fit).items() if name.endswith("_"))
 
 
 def fitted(model: M, survey: Survey, species: str | Sequence[str]) -> M:

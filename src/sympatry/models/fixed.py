@@ -1,6 +1,6 @@
 """A map made elsewhere, as a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class FixedMap(Model):
         self.layer = layer
         self.source = source
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         names = self._names(survey)
         wanted = self.layer.values() if isinstance(self.layer, Mapping) else [self.layer]
         for name in wanted:
@@ -43,6 +43,7 @@ class FixedMap(Model):
                 raise InputError(
                     f"There is no layer {name!r} for a fixed map. {suggestion(name, names)}"
                 )
+        return species
 
     def needs(self) -> Needs:
         is_among_layers = isinstance(self.layer, str) and self.source is None
@@ -51,7 +52,8 @@ class FixedMap(Model):
     def grid(self, environment: Environment) -> Grid | None:
         return super().grid(environment) or super().grid(self._own(environment))
 
-    def layer_names(self) -> list[str]:
+    @property
+    def predictors_(self) -> list[str]:
         return [self.layer_]
 
     def tables(self, survey: Survey) -> Tables:
@@ -67,9 +69,9 @@ class FixedMap(Model):
             raise FitError(f"No fixed map is named like {species}. {suggestion(species, names)}")
         self.layer_ = layer
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         values = places.within(self._own(places.environment)).values([self.layer_])[self.layer_]
-        return {self.species_[0]: np.asarray(values, dtype=np.float64)}
+        return {species[0]: np.asarray(values, dtype=np.float64)}
 
     def _names(self, survey: Survey) -> list[str]:
         layers = self._own(survey.environment).layers

@@ -2,8 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from sympatry.data.survey import Survey
+
+
+class Needing(Protocol):
+    """A `Model`."""
+
+    def needs(self) -> "Needs": ...
 
 
 @dataclass(frozen=True)
@@ -12,15 +19,23 @@ class Needs:
 
     Attributes
     ----------
+    models
+        The unfitted models that it nests.
     columns
         Further columns of the records.
     layers
         Picks, from the names of some layers, those that a fit may read. No other shapes the grid
         or drops a record.
+    tabular
+        Whether its map is a function of its `predictors_` alone, so that they can be varied.
+    together
+        Whether one fit models all the species.
     other_species
         Whether a species' fit depends on other species' records, beyond a target group.
     combines_sources
         Whether it can learn from several sources of records at once.
+    occupancy
+        Whether it takes repeat visits as such, and allows for the species having been missed.
     surveys
         How it makes its data from the study's, by a label and the name of any other records.
     cost
@@ -41,15 +56,20 @@ class Needs:
     overhead: float = 0.0
     by_occasion: bool = False
     combines_sources: bool = False
+    occupancy: bool = False
+    together: bool = False
+    tabular: bool = False
+    models: Sequence[Needing] = ()
 
     def repeated(self, times: float) -> "Needs":
         """Those of so many fits."""
         return replace(self, cost=self.cost * times, overhead=self.overhead * times)
 
     @classmethod
-    def of_all(cls, each: Iterable["Needs"]) -> "Needs":
-        """Those of a model that nests others."""
-        if not (parts := list(each)):
+    def of(cls, models: Iterable[Needing]) -> "Needs":
+        """Those of a model that nests these."""
+        models = list(models)
+        if not (parts := [model.needs() for model in models]):
             return cls()
 
         def read_by_any(names: Sequence[str]) -> list[str]:
@@ -64,6 +84,8 @@ class Needs:
             cost=sum(own.cost for own in parts),
             overhead=sum(own.overhead for own in parts),
             by_occasion=any(own.by_occasion for own in parts),
+            occupancy=all(own.occupancy for own in parts),
+            models=models,
         )
 
 

@@ -30,7 +30,7 @@ def _null_score(model: Model, survey: Survey, species: str) -> Tables:
     # An ensemble's members may read other layers than those that its own rows lie on.
     predictors = [
         key
-        for forms in model.candidates(survey, species).values()
+        for forms in sample.candidates.values()
         for key in forms
         if any(map(sample.points.has, layer_names_of(key)))
     ]

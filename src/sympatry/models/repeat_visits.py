@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from sympatry.core.errors import InputError
 from sympatry.core.tables import Tables
+from sympatry.data.places import Visits
 from sympatry.data.records.visits import SITE
 from sympatry.data.survey import Sample, Survey
 from sympatry.formula import formula_variables
@@ -38,10 +39,10 @@ def maps_occupancy(fit: BaseEstimator) -> bool:
     return getattr(fit, "family_", None) == "occupancy"
 
 
-def are_visits(fit: OccupancyFit, sample: Sample) -> bool:
+def are_visits(fit: OccupancyFit, visits: Visits) -> bool:
     """An independent survey may have no sites, or none of the visits' columns."""
-    has_sites = sample.sites is not None or sample.points.has(_core(fit).site)
-    return has_sites and all(map(sample.points.has, fit.detection_columns()))
+    has_sites = visits.repeated or visits.has(_core(fit).site)
+    return has_sites and all(map(visits.has, fit.detection_columns()))
 
 
 def require_clear_roles(estimator: BaseEstimator, survey: Survey) -> None:

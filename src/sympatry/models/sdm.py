@@ -14,7 +14,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.notes import Code, note
 from sympatry.core.storage import added, storable
 from sympatry.core.tables import Tables, merged
-from sympatry.data.places import Mask, Places, name_of
+from sympatry.data.places import Mask, Places, Visits, name_of
 from sympatry.data.screening import Screening
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.calibration import Calibration, as_intensity, to_link
@@ -101,7 +101,7 @@ class SDM(TabularModel):
         self.occasion_years = occasion_years
         self.effort = effort
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         require_choice("tuning method", self.tune, (False, True, *TUNINGS))
         if not 0 < self.occasion_years < np.inf:
             raise InputError(f"occasion_years is {self.occasion_years}; give a length above 0.")
@@ -110,7 +110,7 @@ class SDM(TabularModel):
             Tuner(estimator, self.tuning_grid, adapters.fit)
         elif self.tuning_grid:
             raise InputError("There is a tuning_grid, but tune is off. Set tune = true.")
-        super().check(survey)
+        super().check(survey, species)
         require_clear_roles(estimator, survey)
         candidates = [name_of(key) for key in self._candidates(survey)]
         for name in adapters.required_columns(estimator, candidates):
@@ -119,6 +119,7 @@ class SDM(TabularModel):
             check_sources(self.estimator, survey, bool(self.tune))
         elif survey.records.kind == "presence" and survey.background.method == "random":
             _require_at_background(self._auxiliary(), survey)
+        return species
 
     def needs(self) -> Needs:
         fits = {False: 1, "cv": 40}.get(self.tune, 4)
@@ -132,10 +133,12 @@ class SDM(TabularModel):
             overhead=0 if quick else fits * _OVERHEAD,
             by_occasion=is_timed or hasattr(self.estimator, "each"),
             combines_sources=hasattr(self.estimator, "for_sources"),
+            occupancy=takes_visits(self.estimator),
+            tabular=True,
         )
 
     def sample(self, survey: Survey, species: str) -> Sample:
-        sample = survey.sample(species)
+        sample = super().sample(survey, species)
         if sample.sites is None or not takes_visits(self.estimator):
             return replace(sample, sites=None)
         return replace(sample, response=np.minimum(sample.response, 1.0), kind="binary")
@@ -187,30 +190,18 @@ class SDM(TabularModel):
         folds = Validation(folds=TUNING_FOLDS).split([sample], seed).assign(sample.points)
         return tuner.by_folds(table, sample.response, folds, adapters.suitability)
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
-        return {self.species_[0]: self._values(places)}
-
-    def _values(self, places: Places, own_effort: bool = False) -> Values:
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
+        visits = places if isinstance(places, Visits) else None
+        own_effort = visits is not None and all(map(visits.has, as_list(self.effort)))
         complete, table = self._table(places, own_effort)
-        keep_field = places.environment.keep_field
-        values = (
-            adapters.suitability(self.estimator_, self._encoded(table), keep_field)
-            if len(table)
-            else np.empty(0)
-        )
+        values: Values = np.empty(0)
+        if len(table := self._encoded(table)):
+            values = adapters.suitability(self.estimator_, table, places.environment.keep_field)
+            if visits and maps_occupancy(self.estimator_) and are_visits(self.estimator_, visits):
+                values = values * self.estimator_.detectability(table)["mean"].to_numpy()
         if self.calibration_ is not None:
             values = self.calibration_(to_link(values, "binary"))
-        return spread(values, complete)
-
-    def expected(self, sample: Sample, species: str) -> Values:
-        if self.effort and all(map(sample.points.has, as_list(self.effort))):
-            return self._values(sample.points, own_effort=True)
-        values = self.suitability_of(sample.points, species)
-        if not maps_occupancy(self.estimator_) or not are_visits(self.estimator_, sample):
-            return values
-        complete, table = self._table(sample.points)
-        detection = self.estimator_.detectability(self._encoded(table))["mean"]
-        return values * spread(detection, complete)
+        return {species[0]: spread(values, complete)}
 
     def calibrate(self, survey: Survey) -> Self:
         """The rows' prevalence is not the map's, if they are visits or one source of several."""
@@ -390,23 +381,6 @@ def estimator_in(model: Model) -> BaseEstimator | None:
     if not isinstance(model, SDM):
         return None
     return MaxEnt() if model.estimator is None else model.estimator
-
-
-def one_visit_note(model: Model, survey: Survey) -> Tables:
-    """For a model that takes repeat visits as so many surveys."""
-
-    def allows_for_misses(own: Model) -> bool:
-        if isinstance(own, SDM):
-            return takes_visits(own.estimator)
-        return bool(nested := list(own.nested())) and all(map(allows_for_misses, nested))
-
-    if not survey.records.has_visits or allows_for_misses(model):
-        return {}
-    return note(
-        Code.ONE_VISIT,
-        "The records are repeat visits, and this model takes each miss as an absence. So it maps "
-        'detection on one visit, which is lower than occupancy. For occupancy, use kind = "inla".',
-    )
 
 
 def make_logistic(model: Model) -> None:

@@ -1,20 +1,22 @@
 """What models share whose map is a function of one table of predictors."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from sympatry.core.errors import require_choice
+from sympatry.core.map_kinds import MapName
 from sympatry.core.tables import Tables
-from sympatry.data.places import Mask, Places, Predictor, layer_names_of, name_of
+from sympatry.data.places import Mask, Places, Predictor, name_of
 from sympatry.data.screening import Screening
-from sympatry.data.survey import Survey
+from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.evaluate.novelty import Novelty
 from sympatry.maps.projection import Maps
-from sympatry.models.base import Candidates, Model
+from sympatry.models.base import Model
 from sympatry.models.needs import named_layers
 
 NOVELTY_KINDS = ("novelty", "dissimilar")
@@ -29,19 +31,14 @@ class TabularModel(Model):
     dropped_: dict[str, str]
     novelty_: Novelty
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         for name in self.predictors or ():
             require_choice("predictor", name, [name_of(key) for key in survey.predictors])
+        return species
 
-    def candidates(self, survey: Survey, species: str) -> Candidates:
-        return {name_of(key): [key] for key in self._candidates(survey)}
-
-    def layer_names(self) -> list[str]:
-        read = [*self.predictors_, *self._auxiliary(), *self.novelty_.classes]
-        return list(dict.fromkeys(name for key in read for name in layer_names_of(key)))
-
-    def coded_predictors(self, species: str) -> list[str]:
-        return list(self.novelty_.predictors)
+    def sample(self, survey: Survey, species: str) -> Sample:
+        candidates = {name_of(key): [key] for key in self._candidates(survey)}
+        return replace(survey.sample(species), candidates=candidates)
 
     def _auxiliary(self) -> list[str]:
         """Columns that are read but are no predictors, such as offsets."""
@@ -77,10 +74,11 @@ class TabularModel(Model):
         unused = [name for name in self.novelty_.classes if name not in table and places.has(name)]
         table = table.assign(**{name: own[complete] for name, own in places.values(unused).items()})
         maps = [spread(values, complete) for values in self.novelty_.similarity(table)]
+        kinds = "novelty", MapName.of("dissimilar", codes=self.novelty_.predictors)
         return {
             (species, kind): values
             for species in self.species_
-            for kind, values in zip(NOVELTY_KINDS, maps, strict=True)
+            for kind, values in zip(kinds, maps, strict=True)
         }
 
     def _choices(self, settings: dict[str, str]) -> Tables:

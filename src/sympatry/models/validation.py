@@ -23,7 +23,6 @@ from sympatry.evaluate.folds import MIN_PRESENCES, Folds, Validation, fingerprin
 from sympatry.models.base import Model, Species, as_survey, chosen_species, fitted
 from sympatry.models.explain import REFIT_STRIDE, with_bands
 from sympatry.models.null_scores import null_scores
-from sympatry.models.sdm import one_visit_note
 from sympatry.models.thresholds import split_predictions
 
 if TYPE_CHECKING:
@@ -89,7 +88,6 @@ def cross_validate(
     """Score a model on held-out folds, spatial blocks by default. Options are `Survey.of`'s."""
     validation = validation or Validation()
     survey = as_survey(records, layers, options, model)
-    model.check(survey)
     groups = model.groups(survey, chosen_species(survey, species))
     tables = merged(
         [
@@ -102,6 +100,17 @@ def cross_validate(
     tests.append(one_visit_note(model, survey))
     tables = merged([summarised(tables, ["species"]), *tests])
     return Scores(*(tables.get(name, pd.DataFrame()) for name in Scores.__annotations__))
+
+
+def one_visit_note(model: Model, survey: Survey) -> Tables:
+    """For a model that takes repeat visits as so many surveys."""
+    if not survey.records.has_visits or model.needs().occupancy:
+        return {}
+    return note(
+        Code.ONE_VISIT,
+        "The records are repeat visits, and this model takes each miss as an absence. So it maps "
+        'detection on one visit, which is lower than occupancy. For occupancy, use kind = "inla".',
+    )
 
 
 def fold_count(survey: Survey, validation: Validation) -> int:

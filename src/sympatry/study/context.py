@@ -93,7 +93,7 @@ class Context:
     def uses(self) -> dict[tuple[str, str | None], Survey]:
         """The cleaned data that the models learn from. See `Needs.surveys`."""
         models = [model for variants in self.models.values() for model in variants.values()]
-        surveys = Needs.of_all(model.needs() for model in models).surveys
+        surveys = Needs.of(models).surveys
         return {key: make(self.require_survey()) for key, make in surveys.items()}
 
     def accounted(self, name: str | None = None) -> Records:

@@ -16,10 +16,8 @@ def frozen_predictors(context: Context) -> dict[str, dict[str, list[str]]]:
     frozen = {}
     for variants in context.models.values() if changed else ():
         for label, model in variants.items():
-            sources = {
-                name: layer_names_of(forms[0])
-                for name, forms in model.candidates(context.require_survey(), "").items()
-            }
+            sample = model.sample(context.require_survey(), context.species[0])
+            sources = {name: layer_names_of(forms[0]) for name, forms in sample.candidates.items()}
             frozen[label] = {
                 scenario: [
                     name for name, own in sources.items() if not any(match(n, layers) for n in own)

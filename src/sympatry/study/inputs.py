@@ -316,7 +316,6 @@ class Inputs:
             with self._reading("models", name), refusals_in(f"In [models.{name}]"):
                 require_one_source(model, survey)
                 self.study.models[name].check(model, survey, context.species)
-                model.check(survey)
                 self.groups[name] = model.groups(survey, context.species)
         with self._reading("models"):
             context.models = _variants({name: models[name] for name in self.groups})

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sympatry.core.map_kinds import MapName
 from sympatry.data.places import Environment, Places, Points, Predictor, name_of
 from sympatry.data.survey import Sample
 from sympatry.evaluate.metrics import MAXSSS, Values
@@ -44,7 +45,8 @@ def limiting_maps(chain: LevelModel, places: Places, skip: Collection[str]) -> M
     status = np.where(local == 0, np.where(regional == 1, LACKING, OUTSIDE), local * SUITABLE)
     maps = {(species, "opportunity"): status.astype(np.float32)}
     if "limiting" not in skip:
-        maps[species, "limiting"] = codes = np.full(len(places), np.nan, dtype=np.float32)
+        kind = MapName.of("limiting", codes=[*map(name_of, chain.used_predictors())])
+        maps[species, kind] = codes = np.full(len(places), np.nan, dtype=np.float32)
         lacking = np.flatnonzero(status == LACKING)
         for start in range(0, len(lacking), _BATCH):
             rows = lacking[start : start + _BATCH]

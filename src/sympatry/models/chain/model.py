@@ -24,7 +24,7 @@ from sympatry.evaluate.metrics import Values
 from sympatry.maps.projection import Maps
 from sympatry.maxent import MaxEnt
 from sympatry.models.adapters import required_columns
-from sympatry.models.base import Candidates, Model, Species, fitted
+from sympatry.models.base import Model, fitted
 from sympatry.models.chain import level_grid as grounds
 from sympatry.models.chain.level import Level, lineage, linked
 from sympatry.models.chain.level_grid import Ground
@@ -117,46 +117,38 @@ class Chain(LevelModel):
                     named[level.name + suffix] = twin
         return named
 
-    def nested(self) -> Iterator[Model]:
-        return (self._inner(level) for level in self._all_levels())
-
     def needs(self) -> Needs:
-        inner, levels = super().needs(), self._all_levels()
+        levels = self._all_levels()
+        inner = Needs.of(map(self._inner, levels))
         shared = [level for level in levels if level.records is None]
         read = [{*(level.where or ()), *self._inner(level).needs().columns} for level in shared]
         pooled = any(level.background == "target-group" for level in self.levels)
         radii = sum(len(level.radii_km) + len(level.derived) for level in self.lineage)
-        return Needs(
+        return replace(
+            inner,
+            layers=list,
             columns=frozenset().union(*read),
             other_species=pooled or inner.other_species,
             surveys={
                 (f"Level {own.name!r}", own.records): self.at(own.name).survey for own in levels
             },
             cost=inner.cost + radii,
-            overhead=inner.overhead,
-            by_occasion=inner.by_occasion,
         )
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         require_choice("approach", self.approach, APPROACHES)
         require_choice("protocol", self.protocol, PROTOCOLS)
         for level in self._all_levels():
             own = self.at(level.name, SEQUENTIAL)
             training = own.survey(survey)
             with _naming(level):
-                require_usable(training, survey.records.species)
+                require_usable(training, species)
                 if level.under is not None:
                     upper = self.at(level.under)
                     require_nested(training, upper.survey(survey), level.under)
                     training = _with_map(training, UpperMap(upper))
-                own._search(training).check(training)
-
-    def groups(self, survey: Survey, species: Sequence[str]) -> list[Species]:
-        for level in self._all_levels():
-            training = self.at(level.name).survey(survey)
-            with _naming(level):
-                require_usable(training, species)
-        return super().groups(survey, species)
+                own._search(training).check(training, species)
+        return species
 
     def survey(self, survey: Survey) -> Survey:
         level = self.lineage[-1]
@@ -177,15 +169,12 @@ class Chain(LevelModel):
         return own.fits[self.above_[0]]
 
     def sample(self, survey: Survey, species: str) -> Sample:
+        """Its candidates are the level's own: an upper map has been fitted to the records."""
         own = self.survey(survey)
-        if (Sample, species) not in own.fits:
-            own.fits[Sample, species] = own.sample(species)
-        return own.fits[Sample, species]
-
-    def candidates(self, survey: Survey, species: str) -> Candidates:
-        """The level's own: an upper map has been fitted to the records already."""
-        own = self.survey(survey)
-        return self._search(own).candidates(own, species)
+        key = Sample, species, joblib.hash(self.lineage[-1].model)
+        if key not in own.fits:
+            own.fits[key] = self._search(own).sample(own, species)
+        return own.fits[key]
 
     def grid(self, environment: Environment) -> Grid:
         level = self.lineage[-1]
@@ -212,17 +201,13 @@ class Chain(LevelModel):
         for upper in self.above_:
             if above := upper.chain.calibrate(survey).trained_on_:
                 profile = above.at_records | profile
-            if self.coded_predictors(self.species_[0]):  # a fixed map has none to blame
+            if any(leaf.needs().tabular for leaf in self.model_.leaves()):  # not a fixed map
                 self.typical_ = typical_presence(self.used_predictors(), sample)
         sources = [grounds.source_of(level, survey.environment) for level in self.lineage]
         months = next(filter(None, (own.lookback_months for own in sources)), None)
         assert self.trained_on_ is not None
         self.trained_on_ = replace(self.trained_on_, at_records=profile, lookback_months=months)
         return self
-
-    def layer_names(self) -> list[str]:
-        above = [name for upper in self.above_ for name in upper.chain.layer_names()]
-        return list(dict.fromkeys([*self.inputs_, *self.model_.layer_names(), *above]))
 
     def intensity(self, sample: Sample, species: str) -> Floats | None:
         # An upper map that has learnt its records by heart makes this level overconfident too.
@@ -274,12 +259,12 @@ class Chain(LevelModel):
             self.model_ = fitted(search, training, self.species_)
         self.predictors_ = list(search.survey_at(training, self.model_.radii_).predictors)
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         here = self.ground(places.environment).holding(places)
-        ((species, values),) = self.model_.suitability(here).items()
+        values = self.model_.suitability_of(here, species[0])
         for upper in self.above_ if self.approach == POST_HOC else ():
             values = values * upper.at(here)
-        return {species: values}
+        return {species[0]: values}
 
     def _names_upper_map(self, level: Level) -> bool:
         """Whether its model, as by a formula, cannot be fitted without the map above it."""

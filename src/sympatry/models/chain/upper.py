@@ -10,7 +10,7 @@ from rasterio.windows import Window
 from sympatry.core.geo import Floats, reproject, same_crs
 from sympatry.core.map_kinds import KINDS
 from sympatry.core.storage import storable
-from sympatry.data.places import Cells, Computed, Environment, Places, Points, Predictor
+from sympatry.data.places import Cells, Computed, Environment, Places, Points, Predictor, name_of
 from sympatry.data.rasters.grid import Grid, Indices
 from sympatry.data.rasters.resample import taps_along
 from sympatry.data.rasters.summaries import Combine, summary
@@ -60,7 +60,9 @@ class LevelModel(Model):
 
     def used_predictors(self) -> list[Predictor]:
         """Those of the level's fitted model, after any screening."""
-        return list(getattr(self.model_.model_, "predictors_", self.predictors_))
+        offered = {*map(name_of, self.predictors_)}
+        used = getattr(self.model_.model_, "predictors_", self.predictors_)
+        return [key for key in used if name_of(key) in offered]
 
 
 @storable("models.UpperMap", holds="name chain interpolate")
@@ -79,6 +81,9 @@ class UpperMap(Computed):
         footprint = Footprint.of(places, self.chain.ground(places.environment))
         (values,) = self.chain.suitability(footprint.centres).values()
         return footprint.blend(values) if self.interpolate else footprint.nearest(values)
+
+    def layer_names(self) -> list[str]:
+        return self.chain.layer_names()
 
     def novelty(self, places: Places) -> Values | None:
         """The upper level's own novelty in the nearest cell, if its model has such a map."""

@@ -1,6 +1,6 @@
 """`Community`: any model's maps as the priors of a network of interactions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -134,14 +134,14 @@ class Community(Posteriors):
         self.lost = lost
         self.arrives = arrives
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         self._check_settings()
         if survey.records.kind not in ("presence", "binary"):
             raise InputError(
                 "A community needs priors between 0 and 1, and so presence-only or "
                 f"presence/absence records; these are {survey.records.kind}. Give a 0/1 response."
             )
-        self._stack().check(survey)
+        super().check(survey, species)
         names = self._names(survey)
         names.all([*listed(self.lost), *listed(self.parents or ())])
         given = self._given(names).values()
@@ -154,8 +154,9 @@ class Community(Posteriors):
             names.edges(self.known)
         if self.edges is None:
             self._network(pd.DataFrame(), names)
+        return self._focal(survey, species)
 
-    def groups(self, survey: Survey, species: Sequence[str]) -> list[Species]:
+    def _focal(self, survey: Survey, species: Sequence[str]) -> Species:
         counts = {name: int((survey.records.of(name)["response"] > 0).sum()) for name in species}
         if self.focal is not None:
             counts = dict.fromkeys(map(survey.records.resolve, listed(self.focal)), 0)
@@ -173,18 +174,15 @@ class Community(Posteriors):
             )
         if self.edges is None:
             _check_candidates(focal, self._candidate_parents(self._names(survey)))
-        return [focal]
+        return focal
 
     def variants(self) -> dict[str, Model]:
         return {"": self, BASELINE: self._stack()}
 
-    def nested(self) -> Iterator[Model]:
-        yield self._stack()
-
     def needs(self) -> Needs:
-        priors, partitioned = super().needs(), self.edges is None or self.protocol == "paper"
+        partitioned = self.edges is None or self.protocol == "paper"
         fits = 1 + 0.4 * self.partitions * partitioned
-        return replace(priors.repeated(fits), other_species=True)
+        return replace(Needs.of([self._stack()]).repeated(fits), other_species=True, together=True)
 
     def calibrate(self, survey: Survey) -> Self:
         self.baseline_.calibrate(survey)

@@ -101,11 +101,8 @@ class Posteriors(Model):
         stack = self.baseline_ if species in self.species_ else self.ancestors_
         return stack.suitability_of(places, species)
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
-        return self._posteriors(places, self.species_, {})
-
-    def suitability_of(self, places: Places, species: str) -> Values:
-        return self._posteriors(places, [species], {})[species]
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
+        return self._posteriors(places, species, {})
 
     def _posteriors(
         self, places: Places, species: Sequence[str], fixed: Mapping[str, int]

@@ -6,7 +6,6 @@ from sympatry.core.storage import storable
 from sympatry.glm import GLM
 from sympatry.maxent import MaxEnt
 from sympatry.models.base import Model
-from sympatry.models.community.stack import leaves
 from sympatry.models.sdm import estimator_in, make_logistic
 
 
@@ -21,7 +20,7 @@ class SuitedEstimator(BaseEstimator):
 def on_logistic_scale(prior: Model) -> Model:
     """The same model, with every MaxEnt within it on the logistic scale."""
     prior = clone(prior)
-    for model in leaves(prior):
+    for model in prior.leaves():
         make_logistic(model)
     return prior
 

@@ -1,6 +1,7 @@
 """Single-species models side by side: a community without its interactions."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,13 @@ from sympatry.core.geo import Floats
 from sympatry.core.notes import Code, note
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables, merged
-from sympatry.data.places import Environment, Places
+from sympatry.data.places import Environment, Places, Visits
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.maps.projection import Maps
-from sympatry.models.base import Candidates, Model, Species, fitted
+from sympatry.models.base import Model, fitted
+from sympatry.models.needs import Needs
 
 _ROUNDING = 1e-6
 
@@ -36,14 +38,11 @@ class Stack(Model):
         self.model = model
         self.special = special
 
-    def groups(self, survey: Survey, species: Sequence[str]) -> list[Species]:
-        return [tuple(species)]
+    def needs(self) -> Needs:
+        return replace(Needs.of([self.model, *(self.special or {}).values()]), together=True)
 
     def sample(self, survey: Survey, species: str) -> Sample:
         return (self.special or {}).get(species, self.model).sample(survey, species)
-
-    def candidates(self, survey: Survey, species: str) -> Candidates:
-        return (self.special or {}).get(species, self.model).candidates(survey, species)
 
     def grid(self, environment: Environment) -> Grid | None:
         return self.model.grid(environment)
@@ -78,7 +77,9 @@ class Stack(Model):
     def _learn(self, survey: Survey) -> None:
         special = self.special or {}
         usual = [name for name in self.species_ if name not in special]
-        work = [(self.model, group) for group in self.model.groups(survey, usual)] if usual else []
+        together = usual and self.model.needs().together
+        groups = self.model.groups(survey, usual) if together else [(name,) for name in usual]
+        work = [(self.model, group) for group in groups]
         work += [(special[name], (name,)) for name in self.species_ if name in special]
         self.models_: dict[str, Model] = {}
         self.failures_: dict[str, str] = {}
@@ -88,10 +89,12 @@ class Stack(Model):
             except FitError as failure:
                 self.failures_ |= dict.fromkeys(group, str(failure))
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
-        return {name: self.suitability_of(places, name) for name in self.species_}
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
+        # A network passes on the chance that a species is there, whoever came to look for it.
+        places = places.mapped if isinstance(places, Visits) else places
+        return {name: self._prior(places, name) for name in species}
 
-    def suitability_of(self, places: Places, species: str) -> Values:
+    def _prior(self, places: Places, species: str) -> Values:
         if species not in self.models_ or not len(places):
             return np.full(len(places), np.nan)
         return _as_prior(species, self.models_[species].suitability_of(places, species))
@@ -105,12 +108,3 @@ def _as_prior(species: str, values: Values) -> Values:
             f"{most:.4g}. Use a model or a map on that scale."
         )
     return np.clip(values, 0, 1) if least < 0 or most > 1 else values
-
-
-def leaves(model: Model) -> Iterator[Model]:
-    """The models at the bottom of a nest, which do the fitting."""
-    nested = list(model.nested())
-    if not nested:
-        yield model
-    for inner in nested:
-        yield from leaves(inner)

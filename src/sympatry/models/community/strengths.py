@@ -112,7 +112,7 @@ class Strengths:
         if isinstance(model, SDM):
             named = model.needs().layers(list(map(name_of, model.predictors_)))
             return [key for key in model.predictors_ if name_of(key) in named]
-        offered, read = self.stack.candidates(self.survey, child), model.layer_names()
+        offered, read = self.stack.sample(self.survey, child).candidates, model.layer_names()
         return [
             key
             for key in self.survey.predictors

@@ -13,7 +13,6 @@ from sympatry.data.survey import Survey
 from sympatry.maps.projection import EVERY_SPECIES
 from sympatry.models.community.posteriors import Posteriors
 from sympatry.models.community.priors import scale_in_words
-from sympatry.models.community.stack import leaves
 from sympatry.models.community.trials import pooled
 from sympatry.network import compare_edges
 
@@ -46,7 +45,7 @@ def _typical_places(model: Posteriors, survey: Survey) -> Points:
 
 
 def _networks(model: Posteriors, survey: Survey, learning: Mapping[str, object]) -> pd.DataFrame:
-    scales = {scale_in_words(prior, survey.records.kind) for prior in leaves(model.baseline_)}
+    scales = {scale_in_words(prior, survey.records.kind) for prior in model.baseline_.leaves()}
     rows = []
     for label, network in model.networks_.items():
         local = (model.local or {}).get(label)

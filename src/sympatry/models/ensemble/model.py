@@ -1,6 +1,6 @@
 """The model to pick when only the map matters."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -91,10 +91,7 @@ class Ensemble(Model):
         self.screening = screening
         self.effort = effort
 
-    def nested(self) -> Iterator[Model]:
-        return iter(() if self.members is None else named(self.members).values())
-
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         if self.members is not None and (
             self.predictors is not None or self.effort or not self.spatial
         ):
@@ -105,15 +102,17 @@ class Ensemble(Model):
         members = self._members(survey)
         self._given_weights(list(members))
         for member in members.values():
-            member.check(survey)
+            member.check(survey, species)
+        return species
 
     def needs(self) -> Needs:
         effort = as_list(self.effort)
         default = Needs(
             frozenset(effort), named_layers(self.predictors, *effort), cost=2.0, overhead=7.0
         )
-        once = default if self.members is None else super().needs()
-        return once.repeated(1 + INNER_FOLDS)
+        once = default if self.members is None else Needs.of(named(self.members).values())
+        tabular = all(member.needs().tabular for member in once.models)
+        return replace(once.repeated(1 + INNER_FOLDS), tabular=tabular)
 
     def _learn(self, survey: Survey) -> None:
         (species,) = self.species_
@@ -185,14 +184,14 @@ class Ensemble(Model):
             intensity = self._log_intensity(area)
             self.origin_ = -typical(intensity[np.isfinite(intensity)])
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         if self.kind_ == "presence":
             values = from_link(self._log_intensity(places), self.kind_)
         elif self.calibration_ is None:
             values = self._mean(self._opinions(places))
         else:
             values = self.calibration_(self._mean(self._links(places)))
-        return {self.species_[0]: values}
+        return {species[0]: values}
 
     def intensity(self, sample: Sample, species: str) -> Floats | None:
         if self.calibration_ is None and self.members is not None:
@@ -243,11 +242,11 @@ class Ensemble(Model):
         kinds = {"novelty", "dissimilar"} if alike else {"novelty"}
         asked = [alike] if alike else self.members_.values()
         offered = [member.other_maps(places, KINDS.keys() - kinds) for member in asked]
-        found = {
-            kind: [own[species, kind] for own in offered if (species, kind) in own]
-            for kind in sorted(kinds)
-        }
-        return {kind: np.min(maps, axis=0) for kind, maps in found.items() if maps}
+        found: dict[str, list[Values]] = {}
+        for (name, kind), values in (item for own in offered for item in own.items()):
+            if name == species and kind in kinds:
+                found.setdefault(kind, []).append(values)
+        return {kind: np.min(found[kind], axis=0) for kind in sorted(found)}
 
     def _like_all_members(self) -> SDM | None:
         """The first member, if all have the same predictors and screening."""

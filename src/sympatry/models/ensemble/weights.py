@@ -24,6 +24,8 @@ _COMPARED_ROWS = 500
 
 def fit_member(member: Model, survey: Survey, species: str) -> Model:
     """A member fitted to the species, and to any others that it models with it."""
+    if not member.needs().together:
+        return fitted(member, survey, species)
     groups = [group for group in member.groups(survey, [species]) if species in group]
     if not groups:
         raise FitError(f"It does not model {species}.")

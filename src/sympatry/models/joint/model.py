@@ -23,7 +23,7 @@ from sympatry.evaluate.calibration import as_intensity, typical
 from sympatry.evaluate.importance import Predict, permutation_importance, response_curves
 from sympatry.evaluate.metrics import Values
 from sympatry.maps.projection import Maps
-from sympatry.models.base import MIN_RECORDS, Species
+from sympatry.models.base import MIN_RECORDS
 from sympatry.models.explain import importance_rows
 from sympatry.models.joint.fit import JointFit
 from sympatry.models.joint.sites import require_manageable, site_table
@@ -101,22 +101,22 @@ class Joint(TabularModel):
         named = self._by_species(values[:, self._columns])
         return pd.DataFrame({name: spread(own, complete) for name, own in named.items()}, index)
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         if survey.records.kind == "continuous":
             raise InputError(
                 "A joint model takes presences, presences and absences, or counts, but these "
                 "records are measurements. Use a GLM, INLA or the ensemble."
             )
-        super().check(survey)
+        super().check(survey, species)
         require_manageable(survey)
         self._traits_of(list(survey.records.species))
-
-    def groups(self, survey: Survey, species: Sequence[str]) -> list[Species]:
-        return [tuple(species)]
+        return species
 
     def needs(self) -> Needs:
         layers = partial(self._layers_among, named=self.predictors)
-        return Needs(layers=layers, other_species=True, cost=_FITS_PER_SPECIES)
+        return Needs(
+            layers=layers, other_species=True, together=True, tabular=True, cost=_FITS_PER_SPECIES
+        )
 
     def intensity(self, sample: Sample, species: str) -> Floats:
         return as_intensity(self.suitability(sample.points)[species], sample.kind)
@@ -151,7 +151,7 @@ class Joint(TabularModel):
             logs = np.log(as_intensity(self.fit_.predict(table), self.kind_).clip(1e-30))
             self.scales_ = np.exp([-typical(own) for own in logs.T])
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         complete, table = places.table(self.predictors_, self.crs_)
         ask = self._at_points if isinstance(places, Points) else self._at
         values = ask(table, places.environment.keep_field)

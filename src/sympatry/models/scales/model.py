@@ -1,7 +1,7 @@
 """Any model, with each predictor at the radius that the species responds to."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
@@ -22,7 +22,7 @@ from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.formula import as_list
 from sympatry.maps.projection import Maps
-from sympatry.models.base import Candidates, Model, fitted, require_records
+from sympatry.models.base import Model, fitted, require_records
 from sympatry.models.needs import Needs, named_layers
 from sympatry.models.scales.predictors import Scaled, Scales, require_derivable
 from sympatry.models.scales.search import joint_profiles, univariate_profiles
@@ -78,17 +78,15 @@ class MultiScale(Model):
     def scales(self) -> list[Scales]:
         return [spec for spec in self.derived if isinstance(spec, Scales)]
 
-    def nested(self) -> Iterator[Model]:
-        yield as_model(self.model)
-
     def needs(self) -> Needs:
-        inner, radii = super().needs(), sum(len(scales.radii_km) - 1 for scales in self.scales)
+        inner = Needs.of([as_model(self.model)])
+        radii = sum(len(scales.radii_km) - 1 for scales in self.scales)
         inputs = [spec.input for spec in self.derived]
         named = None if self.predictors is None else [*self.predictors, *inputs]
         layers = named_layers(named, *inner.columns)
         return replace(inner, layers=layers, cost=inner.cost + 0.3 * radii)
 
-    def check(self, survey: Survey) -> None:
+    def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
         require_choice("scale search", self.search, SEARCHES)
         for name in self.predictors or ():
             require_choice("predictor", name, map(name_of, survey.predictors))
@@ -100,7 +98,7 @@ class MultiScale(Model):
         uses = Counter(map(name_of, trial.predictors))
         if twice := [name for name, count in uses.items() if count > 1]:
             raise InputError(f"Two predictors are named {listing(twice)}. Rename one.")
-        next(self.nested()).check(trial)
+        return super().check(trial, species)
 
     def survey_at(self, survey: Survey, radii: dict[str, float]) -> Survey:
         """The survey with the open predictors at these radii."""
@@ -112,11 +110,12 @@ class MultiScale(Model):
     def intensity(self, sample: Sample, species: str) -> Floats | None:
         return self.model_.intensity(sample, species)
 
-    def candidates(self, survey: Survey, species: str) -> Candidates:
+    def sample(self, survey: Survey, species: str) -> Sample:
         trial = self.survey_at(survey, {own.name: own.radii_km[0] for own in self.scales})
-        radii: Candidates = {own.name: [*own.candidates()] for own in self.scales}
-        offered = super().candidates(trial, species)
-        return {name: radii.get(name, forms) for name, forms in offered.items()}
+        sample = super().sample(trial, species)
+        radii = {own.name: own.candidates() for own in self.scales}
+        offered = {name: radii.get(name, forms) for name, forms in sample.candidates.items()}
+        return replace(sample, candidates=offered)
 
     def other_maps(self, places: Places, skip: Collection[str] = ()) -> Maps:
         return self.model_.other_maps(places, skip)
@@ -137,11 +136,11 @@ class MultiScale(Model):
             scales.name: _chosen(table) for scales, table in zip(self.scales, tables, strict=True)
         }
         self.model_ = fitted(
-            next(self.nested()), self.survey_at(survey, self.radii_), self.species_
+            as_model(self.model), self.survey_at(survey, self.radii_), self.species_
         )
 
-    def _suitability(self, places: Places) -> dict[str, Values]:
-        return self.model_.suitability(places)
+    def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
+        return self.model_.suitability(places, species)
 
     def _beyond_edges(self, survey: Survey, profiles: list[pd.DataFrame]) -> list[pd.DataFrame]:
         """Search on where a profile still climbs at its end. Only a clearly better radius wins."""
@@ -189,7 +188,7 @@ class MultiScale(Model):
 
     def _of_visits(self, sample: Sample) -> tuple[list[str], str | None]:
         """The model's columns of effort, which would pass for habitat, and which is its offset."""
-        model = next(self.nested())
+        model = as_model(self.model)
         estimator = getattr(model, "estimator", None)
         offset = getattr(estimator, "offset", None)
         named = [getattr(model, "effort", None), getattr(estimator, "effort", None), offset]

@@ -15,8 +15,7 @@ from sympatry.core.tables import Tables, merged
 from sympatry.data.places import Cells
 from sympatry.models.base import Model, Species, fitted
 from sympatry.models.null_scores import null_scores
-from sympatry.models.sdm import one_visit_note
-from sympatry.models.validation import HeldOutFold, training_scores
+from sympatry.models.validation import HeldOutFold, one_visit_note, training_scores
 from sympatry.study.analyses import FitTask, Task
 from sympatry.study.context import Context
 from sympatry.study.results.freshness import STATE

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from rasterio.windows import Window
 
-from sympatry.core.map_kinds import base_kind_of
+from sympatry.core.map_kinds import base_kind_of, codes_of
 from sympatry.core.tables import Tables, merged
 from sympatry.data.geotiff import join_maps
 from sympatry.data.places import PRESENT, Cells, Environment
@@ -73,8 +73,7 @@ class WindowJob(ModelJob):
             grid, year = projection.cells.grid, projection.cells.environment.year
             for (species, kind), values in projection.maps.items():
                 path = self._path(context, (species, name, label, kind), len(listed))
-                names = [projection.model.coded_predictors(species)]
-                with map_writer(stage / path, grid, kind, [kind], year, names) as writer:
+                with map_writer(stage / path, grid, kind, [kind], year, [codes_of(kind)]) as writer:
                     writer.write(None, values)
                 listed.append(
                     (species, name, label, str(kind), base_kind_of(kind), year or "", path)
