@@ -14,13 +14,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from sympatry.core.geo import Floats
 from sympatry.core.map_kinds import DIVERGING, HABITAT
 from sympatry.core.wording import term
 from sympatry.plot.colours import FAINT, INK, MUTED, Look, look
 from sympatry.plot.diagrams import network
-from sympatry.plot.panels import Panels, Shape, mark_level, name_columns
+from sympatry.plot.panels import Panels, Shape, mark_level, name_columns, name_ticks
 from sympatry.plot.scales import Limits, blended, span
 from sympatry.plot.series import Rows, Split, Table, grouped
 from sympatry.plot.style import PAGE_WIDTH, Figure, Target, plain, styled, text_width
@@ -137,8 +138,9 @@ def _by_row(
     for place, (axes, rows) in enumerate(zip(grid.axes, split.panels.values(), strict=True)):
         own_labels = listed[0 if same_rows else place]
         heights = {name: i for i, name in enumerate(own_labels)}
-        axes.set_yticks(range(len(heights)), [texts[name] for name in heights])
-        axes.tick_params(axis="y", length=0, labelleft=grid.starts_row(place) or not same_rows)
+        name_ticks(axes.yaxis, dict(enumerate(texts[name] for name in heights)))
+        is_named = grid.starts_row(place) or not same_rows
+        axes.tick_params(axis="y", left=False, length=0, labelleft=is_named)
         axes.set(xlim=limits(everything if shared else rows), ylim=(len(heights) - 0.5, -0.5))
         if shape == "marker" or len(split.looks) > 1:
             axes.hlines(np.arange(1, len(heights)) - 0.5, *axes.get_xlim(), FAINT, linewidth=0.6)
@@ -173,10 +175,14 @@ def bars(
     def draw(axes: Axes, at: Floats, thickness: float, own: Look, rows: Rows) -> None:
         known = np.isfinite(values[rows])
         sizes = values[rows][known]
-        drawn = axes.barh(at[known], sizes, thickness, color=own.colour)
-        texts = [f"{size:z,.{digits}f}".replace("-", "−") for size in sizes]
-        for text in axes.bar_label(drawn, texts, padding=2, color=MUTED, fontsize="small"):
-            text.set_in_layout(False)
+        axes.barh(at[known], sizes, thickness, color=own.colour)
+        for y, size in zip(at[known], sizes, strict=True):
+            side, gap = ("right", -2) if size < 0 else ("left", 2)
+            axes.text(
+                size, y, f"{size:z,.{digits}f}".replace("-", "−"), ha=side, va="center",
+                color=MUTED, fontsize="small", in_layout=False,
+                transform=offset_copy(axes.transData, axes.get_figure(root=True), gap, 0, "points"),
+            )  # fmt: skip
 
     zero = 0 if low < 0 else None
     title = _label(x_label, value)
@@ -334,7 +340,7 @@ def heatmap(
         if isinstance(x_ticks, list):
             name_columns(axes, x_ticks, width)
         if isinstance(y_ticks, list):
-            axes.set_yticks(range(len(y_ticks)), [plain(name, 32, 2) for name in y_ticks])
+            name_ticks(axes.yaxis, dict(enumerate(plain(name, 32, 2) for name in y_ticks)))
             axes.invert_yaxis()
         at_x, at_y = (xs[columns] + xs[columns + 1]) / 2, (ys[levels] + ys[levels + 1]) / 2
         axes.plot(at_x[dotted[rows]], at_y[dotted[rows]], "o", color=INK, mec="white", ms=6)

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pyproj import CRS
+from pyproj import CRS, Transformer
+from pyproj.enums import TransformDirection
 
 from sympatry.core.geo import Floats, in_km, reproject
 
@@ -21,6 +22,12 @@ _STEPS += [10, 15, 20, 30, 60, 90]
 @lru_cache(maxsize=16)
 def crs_of(wkt: str | None) -> CRS | None:
     return CRS.from_user_input(wkt) if wkt else None
+
+
+@lru_cache(maxsize=16)
+def _projection(wkt: str) -> Transformer:
+    """One serves both ways, since finding it takes as long as drawing a chart."""
+    return Transformer.from_crs(WGS84, wkt, always_xy=True)
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,16 @@ class Frame:
 
     def degrees(self, x: ArrayLike, y: ArrayLike) -> Floats:
         """Longitudes and latitudes, stacked. They are NaN off the Earth."""
-        found = np.array(reproject(x, y, self.crs, None if self.is_geographic else crs_of(WGS84)))
+        return self._through(x, y, TransformDirection.INVERSE)
+
+    def projected(self, lon: ArrayLike, lat: ArrayLike) -> Floats:
+        """The reverse of `degrees`."""
+        return self._through(lon, lat, TransformDirection.FORWARD)
+
+    def _through(self, x: ArrayLike, y: ArrayLike, direction: TransformDirection) -> Floats:
+        found = np.array([x, y], dtype=float)
+        if self.wkt and not self.is_geographic:
+            found = np.array(_projection(self.wkt).transform(*found, direction=direction))
         return np.where(np.isfinite(found), found, np.nan)
 
     def edge(self) -> Floats:
@@ -152,9 +168,7 @@ def graticule(
         found: dict[float, str] = {}
         for level in levels:
             lon, lat = (np.full_like(along, level), along)[:: 1 - 2 * axis]
-            source = None if frame.is_geographic else crs_of(WGS84)
-            line = np.column_stack(reproject(lon, lat, source, frame.crs))
-            lines.append(line := np.where(np.isfinite(line), line, np.nan))
+            lines.append(line := frame.projected(lon, lat).T)
             if (at := _crossing(line, frame.bounds, axis)) is not None:
                 found[at] = in_degrees(level, "EW" if axis == 0 else "NS", step)
         labels.append(found)

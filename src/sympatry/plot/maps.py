@@ -21,7 +21,7 @@ from sympatry.plot.frames import Frame, graticule, in_degrees, widths_km
 from sympatry.plot.geography import Geography, geography, locator
 from sympatry.plot.map_layout import LOCATOR, Box, class_labels, lay_out
 from sympatry.plot.overlays import Marks, Outline
-from sympatry.plot.panels import given_axes
+from sympatry.plot.panels import given_axes, name_ticks
 from sympatry.plot.scales import NO_DATA, Classes, Ramp, Scale, Values, round_up
 from sympatry.plot.style import (
     FONT_SIZE,
@@ -140,7 +140,7 @@ def _draw(axes: Axes, panel: Map, inches: float, with_scale_bar: bool) -> None:
         lines, labels = graticule(frame, most)
         _stroke(axes, lines, MUTED, 0.3, opacity=0.45)
         for axis, own in zip((axes.xaxis, axes.yaxis), labels, strict=True):
-            axis.set_ticks(list(own), list(own.values()))
+            name_ticks(axis, own)
     else:
         for axis, count in zip((axes.xaxis, axes.yaxis), most, strict=True):
             axis.set_major_locator(MaxNLocator(int(count), steps=[1, 2, 5, 10]))

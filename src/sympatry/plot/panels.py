@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal, cast
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from sympatry.core.errors import InputError
 from sympatry.plot.colours import MUTED, Look
@@ -118,11 +120,20 @@ def mark_level(axes: Axes, x: float | None = None, y: float | None = None) -> No
             draw(level, color=MUTED, linewidth=0.7, linestyle=":", zorder=1)
 
 
+def name_ticks(axis: Axis, labels: Mapping[float, str]) -> None:
+    """As `Axis.set_ticks`, which would make every tick at once, whether or not it is drawn."""
+    axis.set_major_locator(FixedLocator(list(labels)))
+    axis.set_major_formatter(partial(_name_at, labels))
+
+
+def _name_at(labels: Mapping[float, str], place: float, _: int | None) -> str:
+    return labels.get(place, "")
+
+
 def name_columns(axes: Axes, names: Sequence[object], room: float) -> None:
     """Names at 0, 1, 2... along the x axis, on a slant if they need more than `room` inches."""
     labels = [plain(name, 26, 1) for name in names]
+    name_ticks(axes.xaxis, dict(enumerate(labels)))
     if len(labels) * (max(map(text_width, labels), default=0) + 0.01) > room:
-        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor")
-    else:
-        axes.set_xticks(range(len(labels)), labels)
+        axes.tick_params(axis="x", labelrotation=45, labelrotation_mode="xtick")
     axes.set_xlim(-0.5, len(labels) - 0.5)

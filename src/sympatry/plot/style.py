@@ -15,10 +15,11 @@ import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from numpy.typing import NDArray
 
 from sympatry.plot.colours import INK, MUTED
+from sympatry.plot.rulers import fix_axes
 
 # What `ax=` takes, and what a `plot` method gives.
 Target: TypeAlias = Axes | Sequence[Axes] | NDArray[np.object_] | None
@@ -108,10 +109,14 @@ class Figure(matplotlib.figure.Figure):
 
     def fix_layout(self) -> None:
         """Lay it out for good, as an SVG. Saving would draw all of it once more, only for that."""
-        if (engine := self.get_layout_engine()) is not None:
-            FigureCanvasSVG(self)
-            with styled(), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", _NO_GLYPH)
+        FigureCanvasSVG(self)
+        self.set_dpi(72)  # an SVG's, so that the sizes of its text are measured only once
+        renderer = RendererSVG(1, 1, io.StringIO())
+        with styled(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _NO_GLYPH)
+            for axes in self.axes:
+                fix_axes(axes, renderer)
+            if (engine := self.get_layout_engine()) is not None:
                 engine.execute(self)
                 self.set_layout_engine(None)
 

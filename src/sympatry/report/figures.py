@@ -8,9 +8,9 @@ Each gives a Matplotlib figure, or draws on the axes given as `ax`.
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,9 @@ from sympatry.report.phrasing import label, term
 from sympatry.report.results import Results
 
 MOST_PREDICTORS = 24
-MOST_CORRELATED = 40
+MOST_CORRELATED = MOST_EFFECTS = 40
+MOST_SERIES = 4  # side by side in a row of a chart
+_MOST_CHANGE_PANELS = 12
 _MOST_BARS_A_ROW = 3
 _MOST_SCENARIOS = 4
 _DISPERSAL = {"full": "free to move", "limited": "within reach", "none": "unable to move"}
@@ -222,45 +224,72 @@ def importance(
 
 
 def effects(results: Results, species: str | None = None, *, ax: Target = None) -> Figure:
-    """Effects per sd of each term, with 95% intervals; no intercept or detection."""
+    """The clearest effects per sd of each term, with 95% intervals; no intercept or detection."""
     rows = [
         {**row, **{name: row[name] * row.get("scale", 1) for name in ("mean", "lower", "upper")}}
         for row in _rows(results, species, "effects")
         if not re.fullmatch(r"(.+\.)?(intercept|detection\..+)", row["term"])
     ]
+    is_long = len(results.distinct("effects", "occasion")) > MOST_SERIES
+    clearest = sorted(rows, key=lambda row: -abs(row["mean"]) / (row["upper"] - row["lower"] or 1))
+    terms = list(dict.fromkeys(row["term"] for row in clearest))
+    shown = set(terms[: MOST_PREDICTORS if is_long else MOST_EFFECTS])
+    rows = [
+        row | {"term": results.names.full(row["term"].removeprefix("occupancy."))}
+        for row in rows
+        if row["term"] in shown
+    ]
+    order, title = run_summary.model_names(results), "Effect of one standard deviation"
     for row in rows:
-        row["term"] = results.names.full(row["term"].removeprefix("occupancy."))
-        if pd.notna(row.get("occasion")):
+        if pd.notna(row.get("occasion")) and not is_long:
             row["model"] += f", {label(row['occasion'])}"
+    if is_long:
+        return charts.lines(
+            _on_every_occasion(rows), "occasion", "mean", lower="lower", upper="upper", by="model",
+            order=order, panels="term", y_label=title, reference=0, ax=ax,
+        )  # fmt: skip
     return charts.intervals(
-        rows, "term", "mean", "lower", "upper", by="model", order=run_summary.model_names(results),
-        x_label="Effect of one standard deviation", reference=0, ax=ax,
+        rows, "term", "mean", "lower", "upper", by="model", order=order, x_label=title,
+        reference=0, ax=ax,
     )  # fmt: skip
 
 
-def range_change(results: Results, species: str | None = None, *, ax: Target = None) -> Figure:
-    """Percent change in range under each threshold, with and without dispersal."""
-    rows: list[dict[str, Any]] = [
-        {
-            **row,
-            "threshold": term(row["threshold"]),
-            "dispersal": _DISPERSAL.get(row["dispersal"], row["dispersal"]),
-            "panel": f"{row['scenario']} · {row['model']}",
-        }
-        for row in _rows(results, species, "range_change")
+def _on_every_occasion(rows: list[dict]) -> list[dict]:
+    """An effect that belongs to no one occasion holds from the first to the last."""
+    dated = [row for row in rows if pd.notna(row["occasion"])]
+    occasions = sorted(row["occasion"] for row in dated)
+    lasting = (row for row in rows if pd.isna(row["occasion"]))
+    return dated + [
+        row | {"occasion": at} for row in lasting for at in occasions[:1] + occasions[-1:]
     ]
+
+
+def range_change(results: Results, species: str | None = None, *, ax: Target = None) -> Figure:
+    """Percent change in range under each threshold, with and without dispersal.
+
+    With many scenarios and models, each has a row, under the threshold that draws the range.
+    """
     scenarios = results.distinct("range_change", "scenario")
+    rows = _rows(results, species, "range_change")
     rows.sort(key=lambda row: scenarios.index(row["scenario"]))
-    options: dict[str, Any] = {
-        "by": "dispersal",
-        "panels": "panel",
-        "x_label": "Change in range, %",
-        "ax": ax,
-    }
-    if "change_lower" not in rows[0]:
-        return charts.bars(rows, "threshold", "change_percent", **options)
-    bounds = "change_lower", "change_upper"
-    return charts.intervals(rows, "threshold", "change_percent", *bounds, reference=0, **options)
+    is_crowded = len({(row["scenario"], row["model"]) for row in rows}) > _MOST_CHANGE_PANELS
+    if is_crowded:
+        rows = [row for row in rows if row["threshold"] == results.threshold] or rows
+    for row in rows:
+        threshold = term(row["threshold"])
+        row["label"], row["panel"] = (
+            (row["scenario"], f"{row['model']} · {threshold}")
+            if is_crowded
+            else (threshold, f"{row['scenario']} · {row['model']}")
+        )
+        row["dispersal"] = _DISPERSAL.get(row["dispersal"], row["dispersal"])
+    chart: Callable[..., Figure] = charts.bars
+    if "change_lower" in rows[0]:
+        chart = partial(charts.intervals, lower="change_lower", upper="change_upper", reference=0)
+    return chart(
+        rows, "label", "change_percent", by="dispersal", panels="panel",
+        x_label="Change in range, %", ax=ax,
+    )  # fmt: skip
 
 
 def tuning(results: Results, species: str | None = None, *, ax: Target = None) -> Figure:
@@ -318,9 +347,10 @@ def prevalence(results: Results, *, ax: Target = None) -> Figure:
         for row in _study_rows(results, "prevalence")
         if row["species"] in results.species
     ]
-    return charts.bars(
-        rows, "species", "percent", by="occasion", x_label="Sites with the species, %", ax=ax
-    )
+    title = "Sites with the species, %"
+    if len(results.distinct("prevalence", "occasion")) > MOST_SERIES:
+        return charts.lines(rows, "occasion", "percent", by="species", y_label=title, ax=ax)
+    return charts.bars(rows, "species", "percent", by="occasion", x_label=title, ax=ax)
 
 
 def predictors_by_occasion(results: Results, *, ax: Target = None) -> Figure:

@@ -6,6 +6,7 @@ from statistics import median
 
 from sympatry.plot import charts
 from sympatry.report import claims, run_summary
+from sympatry.report.figures import MOST_SERIES
 from sympatry.report.phrasing import percent, series, signed_percent
 from sympatry.report.results import Results
 from sympatry.report.run_summary import Row
@@ -42,7 +43,8 @@ def write_species(section: Section, results: Results) -> None:
         f"By the model “{model}”. A cell on a border is shared by area. Regions may overlap, so "
         "their shares need not add up; in “all together”, no ground counts twice."
     )
-    drawn = [row for row in rows if row["region"] in largest[:_MOST_DRAWN]]
+    scenarios = table["scenario"].unique().tolist()[:MOST_SERIES]
+    drawn = [r for r in rows if r["region"] in largest[:_MOST_DRAWN] and r["scenario"] in scenarios]
     chart = partial(
         charts.bars, drawn, "region", "range_km2", by="scenario", x_label="Suitable area, km²"
     )

@@ -11,7 +11,7 @@ from sympatry.report.section import Section
 TITLE = "Responses"
 TABLES = ("response_curves",)
 ORDER = 25
-_MOST_IN_BRIEF = 3
+_MOST = {Detail.BRIEF: 3, Detail.USUAL: 12}  # twelve panels fill a printed page
 
 
 def write_species(section: Section, results: Results) -> None:
@@ -21,7 +21,7 @@ def write_species(section: Section, results: Results) -> None:
     if aside.any():
         (main,) = run_summary.main_rows(results, "response_curves").values()
         curves = curves[~aside | (curves["model"] == main[0]["model"])]
-    most = figures.MOST_PREDICTORS if section.detail >= Detail.USUAL else _MOST_IN_BRIEF
+    most = _MOST.get(section.detail, figures.MOST_PREDICTORS)
     caption = (
         f"{results.quantity} along each predictor, with the others as they are at the presences; "
         f"the most important come first. {figures.curve_legend(curves)}These are associations, and "
@@ -30,7 +30,7 @@ def write_species(section: Section, results: Results) -> None:
     if curves["predictor"].nunique() > most:
         caption += f" Only the first {most} are drawn."
     _describe_if_no_finding(section, results)
-    draw = partial(figures.response_curves, results, models=curves["model"].unique(), most=most)
+    draw = partial(figures.response_curves, results, models=set(curves["model"]), most=most)
     section.figure("response-curves", draw, caption, least=Detail.BRIEF)
 
 
