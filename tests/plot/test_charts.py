@@ -1,4 +1,5 @@
 import io
+import re
 from xml.etree import ElementTree
 
 import matplotlib
@@ -127,3 +128,22 @@ def test_a_response_curve_has_titles_a_band_and_marks_where_the_records_lie():
     (at, tall), (then, short) = marks[1::3]
     assert (at, then) == (10, 20)
     assert tall > short
+
+
+@pytest.mark.parametrize("chart", CHARTS)
+@pytest.mark.parametrize("unit", [1, 1e9])
+def test_a_finished_figure_has_its_text_where_matplotlib_would_put_it(chart, unit):
+    def placed_texts(figure):
+        texts = ElementTree.fromstring(figure.rendered("svg")).findall(".//{*}text")
+        places = (re.findall(r"-?[\d.]+", text.get("transform")) for text in texts)
+        return sorted(
+            (text.text, *map(float, own)) for text, own in zip(texts, places, strict=True)
+        )
+
+    names = ["a rather long name", "another that is as long", "and a third one"]
+    table = pd.DataFrame({"x": [0, 1, 2], "y": np.array([-1, 0.5, 2]) * unit, "name": names})
+    finished = chart(table)
+    finished.fix_layout()
+    for ours, theirs in zip(placed_texts(finished), placed_texts(chart(table)), strict=True):
+        assert ours[0] == theirs[0]
+        assert ours[1:] == pytest.approx(theirs[1:], abs=3)  # points: a tick's length

@@ -105,7 +105,7 @@ class Frame:
     def _through(self, x: ArrayLike, y: ArrayLike, direction: TransformDirection) -> Floats:
         found = np.array([x, y], dtype=float)
         if self.wkt and not self.is_geographic:
-            found = np.array(_projection(self.wkt).transform(*found, direction=direction))
+            found[:] = _projection(self.wkt).transform(found[0], found[1], direction=direction)
         return np.where(np.isfinite(found), found, np.nan)
 
     def edge(self) -> Floats:

@@ -232,8 +232,7 @@ def effects(results: Results, species: str | None = None, *, ax: Target = None) 
     ]
     is_long = len(results.distinct("effects", "occasion")) > MOST_SERIES
     clearest = sorted(rows, key=lambda row: -abs(row["mean"]) / (row["upper"] - row["lower"] or 1))
-    terms = list(dict.fromkeys(row["term"] for row in clearest))
-    shown = set(terms[: MOST_PREDICTORS if is_long else MOST_EFFECTS])
+    shown = list(dict.fromkeys(row["term"] for row in clearest))[:MOST_EFFECTS]
     rows = [
         row | {"term": results.names.full(row["term"].removeprefix("occupancy."))}
         for row in rows

@@ -36,9 +36,8 @@ def write_species(section: Section, results: Results) -> None:
             )
     if "effects" in results.tables:
         caption = "Effects on the link scale, with 95% intervals. One that spans zero is unclear."
-        caption += " Of many, only the clearest are drawn." * (
-            len(results.distinct("effects", "term")) > figures.MOST_PREDICTORS
-        )
+        if len(results.distinct("effects", "term")) > figures.MOST_EFFECTS:
+            caption += f" The {figures.MOST_EFFECTS} clearest are drawn."
         section.figure("effects", partial(figures.effects, results), caption)
         with section.folded("Effects in the predictors' own units"):
             rows = results.rows("effects")
