@@ -107,7 +107,7 @@ def _within(name: str, resolution: str, box: Bounds, least: float) -> list[tuple
         moved = bounds + np.array([turn, 0, turn, 0])
         near = seen & (moved[:, :2] < box[2:]).all(axis=1) & (moved[:, 2:] > box[:2]).all(axis=1)
         found += [
-            (points[slice(*runs[i])].astype(float) + (turn, 0), int(levels[i]))
+            (np.add(points[slice(*runs[i])], (turn, 0), dtype=float), int(levels[i]))
             for i in np.flatnonzero(near)
         ]
     return found
