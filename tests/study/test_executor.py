@@ -21,8 +21,9 @@ LOOPBACK = {
 }
 
 
-def context_in(folder):
-    return Context(1, sy.Validation(), folder=folder)
+def serving(executor, folder):
+    executor.context = Context(1, sy.Validation(), folder=folder)
+    return executor
 
 
 def test_a_killed_process_loses_no_task(tmp_path):
@@ -37,7 +38,7 @@ def test_a_killed_process_loses_no_task(tmp_path):
             time.sleep(0.01)
         return item**2
 
-    executor = LocalExecutor(context_in(tmp_path), Monitor(print), 2)
+    executor = serving(LocalExecutor(Monitor(print), 2), tmp_path)
     try:
         assert sorted(executor.each(work, range(5), None)) == [0, 1, 4, 9, 16]
     finally:
@@ -57,7 +58,8 @@ def work(context, item, parent=os.getpid()):
         print("working", flush=True)
     time.sleep(600)
 
-executor = LocalExecutor(Context(1, None, folder=Path(sys.argv[1])), Monitor(print), 2)
+executor = LocalExecutor(Monitor(print), 2)
+executor.context = Context(1, None, folder=Path(sys.argv[1]))
 list(executor.each(work, range(2), None))
 """
 
@@ -88,7 +90,7 @@ def test_dask_blames_only_the_task_that_kills_its_workers(tmp_path, monkeypatch)
         dask.config.set({f"distributed.scheduler.{key}": own for key, own in settings.items()}),
         distributed.Client(n_workers=1, threads_per_worker=1, **LOOPBACK) as client,
     ):
-        executor = DaskExecutor(context_in(tmp_path), Monitor(print), client)
+        executor = serving(DaskExecutor(Monitor(print), client), tmp_path)
         assert set(executor.each(work, range(4), lambda *_: "lost")) == {"lost", 1, 2, 3}
 
 
@@ -103,11 +105,11 @@ def test_a_run_without_workers_says_so_and_ends_when_cancelled_or_cut_off(tmp_pa
         distributed.Client(cluster, timeout=8) as client,
     ):
         monitor = Monitor(lambda notice: (said.append(notice.text), cancel.set()), cancel)
-        executor = DaskExecutor(context_in(tmp_path), monitor, client)
+        executor = serving(DaskExecutor(monitor, client), tmp_path)
         with pytest.raises(sy.Cancelled):
             executor.map(Path, "ab")
         executor.close()
         assert said == ["The scheduler has no workers. Waiting for some to join."]
         monitor = Monitor(lambda _: cluster.sync(cluster.scheduler.close))
         with pytest.raises(ConnectionError, match="scheduler has stopped"):
-            DaskExecutor(context_in(tmp_path), monitor, client).map(Path, "ab")
+            serving(DaskExecutor(monitor, client), tmp_path).map(Path, "ab")

@@ -13,7 +13,7 @@ import pytest
 from studies import COMMAND, command, table, visible, write_inputs, write_study
 
 import sympatry as sy
-from sympatry.study.execution import runner
+from sympatry.study.execution import plan, runner
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
 # Fine cells make several windows, and so every kind of job.
@@ -224,3 +224,16 @@ def test_maps_made_in_waves_are_the_same(reference, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "WINDOWS_PER_WAVE", 1)
     study, expected = reference
     assert visible(sy.run(study, tmp_path / "out", jobs=1).folder) == expected
+
+
+def test_maps_of_all_species_are_the_same_whole_as_in_bands(reference, tmp_path, monkeypatch):
+    study, expected = reference
+    grid = sy.Study.read(study).check().layers.grid
+    assert len(plan.bands_of(grid)) > 1 and "maps/all.species/maxent.warm.turnover.tif" in expected
+    monkeypatch.setattr(plan, "bands_of", lambda grid: [grid.whole])
+    whole = sy.run(study, tmp_path / "out", jobs=1).folder
+    for name in ("richness", "richness-change", "rarity", "turnover"):
+        path = f"maps/all.species/maxent.warm.{name}.tif"
+        assert (whole / path).read_bytes() == expected[path]
+    banded = table(study.parent / "results", "overlap")
+    pd.testing.assert_frame_equal(table(whole, "overlap"), banded)

@@ -165,14 +165,14 @@ def assess(
     for grid in dict.fromkeys(grids.values()):
         shown = {name: own for name, own in environments[0].items() if grids[name] == grid}
         kinds = stacked_kinds(len(species), len(shown) - 1)
-        stack = stacked_maps.Stack(grid, dict(paths), shown, path, kinds)
-        written, overlap = stacked_maps.write_richness(
+        stack = stacked_maps.Stack(grid, grid.whole, dict(paths), shown, path, kinds)
+        written, samples = stacked_maps.write_richness(
             stack, sums["sums"], questions.rule, lead.kind
         )
         paths |= {
             subject: path(*subject) for subject in written + stacked_maps.write_refuges(stack)
         }
-        parts.append(overlap)
+        parts.append(stacked_maps.overlap([samples]))
     parts += _against_other_records(fits, lead, environments[0], dates, test, seed)
     for name, table in merged(parts).items():
         result.tables[name] = as_declared(name, table).drop(columns="model", errors="ignore")

@@ -1,12 +1,15 @@
 """Maps that are made from other maps: those of many species, and those of many scenarios."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+import numba
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from sympatry.core.notes import Code, note
@@ -31,19 +34,36 @@ SOURCES = {
 MOST_COMPARED = 500  # species, whose pairs make a table
 RARITY_KM2 = 1000
 _TILES_AT_ONCE = 32  # over all the scenarios
+_MOST_BANDS, _LEAST_TILES = 64, 8  # of a map, and in a band
+_CELLS_IN_CACHE = 1024
 _MOST_SAMPLED, _MOST_DIFFERENCES = 20_000_000, 1_000_000_000
 Subject = tuple[str, str, str]  # species, scenario and kind
 
 
+class Samples(NamedTuple):
+    """Suitable area at even steps over a band: `amounts` are by scenario, species and cell."""
+
+    scenarios: NDArray[np.str_]
+    species: NDArray[np.str_]
+    amounts: NDArray[np.float32]
+
+
+def bands_of(grid: Grid) -> list[Window]:
+    """Rows of whole tiles, which can be stacked apart and joined."""
+    down, across = (-(-cells // TILE) for cells in grid.shape)
+    return grid.windows((TILE * max(-(-down // _MOST_BANDS), _LEAST_TILES // across), grid.width))
+
+
 @dataclass(frozen=True)
 class Stack:
-    """One model's finished maps on one grid.
+    """One model's finished maps, on the whole of their grid or on one of its `bands_of`.
 
     `scenarios` start with the present, if it is among them. `target` gives the path of a new map
     of one of the `kinds` that are wanted.
     """
 
     grid: Grid
+    band: Window
     paths: Mapping[Subject, Path]
     scenarios: Mapping[str, Environment]
     target: Callable[[str, str, str], Path]
@@ -55,7 +75,8 @@ class Stack:
     def windows(self) -> list[Window]:
         tiles = max(_TILES_AT_ONCE // max(len(self.scenarios), 2), 1)
         across = min(tiles, -(-self.grid.width // TILE))
-        return self.grid.windows((tiles // across * TILE, across * TILE))
+        within = self.grid.subgrid(self.band).windows((tiles // across * TILE, across * TILE))
+        return [_lowered(own, self.band.row_off) for own in within]
 
     def species(self, kind: str) -> list[str]:
         """Those that have this kind of map under every scenario."""
@@ -77,13 +98,17 @@ class Stack:
                 if kind not in self.kinds:
                     return
                 if subject not in writers:
-                    year = self.year(scenario, kind)
-                    writer = map_writer(self.target(*subject), self.grid, kind, [kind], year)
+                    grid, year = self.grid.subgrid(self.band), self.year(scenario, kind)
+                    writer = map_writer(self.target(*subject), grid, kind, [kind], year)
                     writers[subject] = files.enter_context(writer)
-                writers[subject].write(window, values)
+                writers[subject].write(_lowered(window, -self.band.row_off), values)
 
             yield write
         written += writers
+
+
+def _lowered(window: Window, rows: int) -> Window:
+    return Window(window.col_off, window.row_off + rows, window.width, window.height)
 
 
 def write_refuges(stack: Stack) -> list[Subject]:
@@ -107,19 +132,19 @@ def write_refuges(stack: Stack) -> list[Subject]:
 
 def write_richness(
     stack: Stack, sums: pd.DataFrame, rule: RangeRule, response: str
-) -> tuple[list[Subject], Tables]:
-    """Richness, rarity and turnover, and the "overlap" of the species' maps.
+) -> tuple[list[Subject], Samples]:
+    """Richness, rarity and turnover, and the samples that give the species' `overlap`.
 
     `sums` are the rows of the reducer of areas. A species counts only in its accessible area.
     """
     written: list[Subject] = []
     if not set(stack.kinds) - {"refuges"}:
-        return written, {}
+        return written, _Sampler(stack, []).samples()
     drawn = sums[(sums["threshold"] == rule.name) & (sums["replicate"] == 0)]
     ranges_km2 = drawn.groupby(["species", "scenario"])["range_km2"].sum().to_dict()
     of_amounts, ranged = response in ("count", "continuous"), stack.species("range")
     names = [name for name in stack.species("suitability") if name in ranged or not of_amounts]
-    overlap = _Overlap(stack.grid, names, len(stack.scenarios))
+    sampler = _Sampler(stack, names)
 
     def shares(scenario: str, window: Window) -> Iterator[Values]:
         for species in names:
@@ -129,7 +154,7 @@ def write_richness(
                     rule.zones(species, Cells(stack.grid, stack.scenarios[scenario], window))
                     & ACCESSIBLE
                 )
-            overlap.sample(scenario, species, window, values)
+            sampler.take(scenario, species, window, values)
             if of_amounts:
                 values = (stack.read((species, scenario, "range"), window) == 1) + 0 * values
             yield values
@@ -145,7 +170,7 @@ def write_richness(
                     maps[scenario, "richness-change"] = total - maps[PRESENT, "richness"]
             for (scenario, kind), values in maps.items():
                 write((EVERY_SPECIES, scenario, kind), window, values)
-    return written, overlap.tables()
+    return written, sampler.samples()
 
 
 def _of_ranges(
@@ -173,39 +198,63 @@ def _of_ranges(
     return maps
 
 
-class _Overlap:
-    """Schoener's D of every pair of maps. Large ones are compared at even steps."""
+class _Sampler:
+    """Large maps are compared at even steps."""
 
-    def __init__(self, grid: Grid, species: list[str], scenarios: int) -> None:
-        self.grid, self.species, count = grid, species, max(len(species), 1)
-        cells = min(_MOST_SAMPLED / count, 2 * _MOST_DIFFERENCES / count**2) / scenarios
-        self.step = int(np.ceil(np.sqrt(grid.width * grid.height / cells)))
-        self.samples: dict[str, dict[str, list[Values]]] = {}
+    def __init__(self, stack: Stack, species: list[str]) -> None:
+        self.grid, self.species, count = stack.grid, species, max(len(species), 1)
+        cells = min(_MOST_SAMPLED / count, 2 * _MOST_DIFFERENCES / count**2) / len(stack.scenarios)
+        self.step = int(np.ceil(np.sqrt(self.grid.width * self.grid.height / cells)))
+        self._taken: dict[str, dict[str, list[Values]]] = {}
 
-    def sample(self, scenario: str, species: str, window: Window, values: Values) -> None:
+    def take(self, scenario: str, species: str, window: Window, values: Values) -> None:
         if len(self.species) <= MOST_COMPARED:
             top, left, height, width = extent_of(window)
-            rows = np.arange(-top % self.step, height, self.step)
-            columns = np.arange(-left % self.step, width, self.step)
-            areas = self.grid.areas_km2(top + rows, left + columns)
-            amounts = (np.fmax(values[np.ix_(rows, columns)], 0) * areas).astype(np.float32)
-            self.samples.setdefault(scenario, {}).setdefault(species, []).append(amounts.ravel())
+            rows, columns = (slice(-start % self.step, None, self.step) for start in (top, left))
+            areas = self.grid.areas_km2(
+                top + np.arange(height)[rows], left + np.arange(width)[columns]
+            )
+            amounts = (np.fmax(values[rows, columns], 0) * areas).astype(np.float32)
+            self._taken.setdefault(scenario, {}).setdefault(species, []).append(amounts.ravel())
 
-    def tables(self) -> Tables:
-        from scipy.spatial.distance import pdist
+    def samples(self) -> Samples:
+        amounts = [[*map(np.concatenate, own.values())] for own in self._taken.values()]
+        return Samples(np.array([*self._taken]), np.array(self.species), np.array(amounts))
 
-        if len(self.species) > MOST_COMPARED:
-            text = f"Pairwise overlap is worked out for at most {MOST_COMPARED} species."
-            return note(Code.NO_OVERLAP, text)
-        first, second = (
-            np.array(self.species)[own] for own in np.triu_indices(len(self.species), 1)
+
+def overlap(bands: Sequence[Samples]) -> Tables:
+    """Schoener's D of every pair of maps."""
+    if not bands:
+        return {}
+    scenarios, species, _ = bands[0]
+    if len(species) > MOST_COMPARED:
+        text = f"Pairwise overlap is worked out for at most {MOST_COMPARED} species."
+        return note(Code.NO_OVERLAP, text)
+    first, second = np.triu_indices(len(species), 1)
+    parts = []
+    for at, scenario in enumerate(scenarios.tolist()):
+        amounts = np.concatenate([band.amounts[at] for band in bands], axis=1)
+        totals = amounts.sum(axis=1, dtype=float)
+        amounts /= np.where(totals > 0, totals, 1).astype(np.float32)[:, None]
+        shared = np.minimum(_in_common(amounts)[first, second], 1)
+        rows = {"species": species[first], "scenario": scenario, "other": species[second]}
+        known = (totals[first] > 0) & (totals[second] > 0)
+        parts.append(
+            {"overlap": pd.DataFrame(rows | {"schoener_d": np.where(known, shared, np.nan)})}
         )
-        parts = []
-        for scenario in list(self.samples):
-            amounts = np.array([*map(np.concatenate, self.samples.pop(scenario).values())], float)
-            with np.errstate(invalid="ignore"):
-                amounts /= amounts.sum(axis=1, keepdims=True)
-            overlap = np.clip(1 - pdist(amounts, "cityblock") / 2, 0, 1)
-            rows = {"species": first, "scenario": scenario, "other": second, "schoener_d": overlap}
-            parts.append({"overlap": pd.DataFrame(rows)})
-        return merged(parts)
+    return merged(parts)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _in_common(shares: NDArray[np.float32]) -> NDArray[np.float64]:
+    """For each pair of rows, the sum over cells of the lesser share."""
+    common = np.zeros((len(shares), len(shares)))
+    for start in range(0, shares.shape[1], _CELLS_IN_CACHE):
+        for first in range(len(shares)):
+            ours = shares[first, start : start + _CELLS_IN_CACHE]
+            for second in range(first + 1, len(shares)):
+                theirs, total = shares[second, start : start + _CELLS_IN_CACHE], 0.0
+                for cell in range(len(ours)):
+                    total += min(ours[cell], theirs[cell])
+                common[first, second] += total
+    return common

@@ -13,6 +13,7 @@ from typing import Any
 from sympatry.app import runs
 from sympatry.app.workspace import Workspace
 from sympatry.core.errors import FitError, InputError
+from sympatry.core.garbage import collect_less
 from sympatry.study import Cancelled, Notice, Progress
 
 _GRACE_SECONDS = 1.5  # after which the task in hand is dropped; files appear whole or not at all
@@ -21,6 +22,7 @@ Tell = Callable[[Progress | Notice], None]
 
 
 def main() -> None:
+    collect_less()
     events = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever a library prints is no event
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the app, which then cancels

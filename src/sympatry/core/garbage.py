@@ -1,10 +1,27 @@
-"""Python's garbage collector, in the processes that are ours. A user's own is left as it is."""
+"""Python's garbage collector, kept from searching the libraries' objects again and again."""
 
 import atexit
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def collect_less() -> None:
-    """The libraries hold half a million objects, and passes over them take a quarter of a run."""
+    """For processes that are ours. Passes over half a million objects take a quarter of a run."""
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For importing libraries. Their objects last, so they go straight to the oldest generation."""
+    if not gc.isenabled() or gc.get_freeze_count():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()

@@ -2,20 +2,33 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import get_ident
 
 import numpy as np
+from rasterio.windows import Window
 
 from sympatry.analysis.independent_test import IndependentTest
 from sympatry.analysis.questions import Questions, stacked_kinds
 from sympatry.analysis.stacked_maps import SOURCES
 from sympatry.core.files import file_name
-from sympatry.data.places import PRESENT, Environment, Points
+from sympatry.data.places import PRESENT, Cells, Environment, Points
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records.records import Records
 from sympatry.data.survey import Survey
 from sympatry.evaluate.folds import Validation
 from sympatry.models import Model
 from sympatry.models.needs import Needs
 from sympatry.study.results.freshness import STATE
+
+
+@dataclass
+class OpenWindow:
+    """What a thread keeps while it maps one window: its cells, and the last fit that it loaded."""
+
+    place: tuple[Grid, Window]
+    cells: dict[tuple[str, bool], Cells] = field(default_factory=dict)
+    fit: str = ""
+    models: list[dict[str, Model]] = field(default_factory=list)
 
 
 @dataclass
@@ -55,6 +68,16 @@ class Context:
     stems: dict[str, str] = field(default_factory=dict)
     folder: Path = Path()
     threads: int | None = None
+    _open: dict[int, OpenWindow] = field(default_factory=dict)
+
+    def open_window(self, grid: Grid, window: Window) -> OpenWindow:
+        last = self._open.get(get_ident())
+        if last is None or last.place != (grid, window):
+            last = self._open[get_ident()] = OpenWindow((grid, window))
+        return last
+
+    def close_windows(self) -> None:
+        self._open.clear()
 
     def stem(self, name: str) -> str:
         return self.stems.get(name) or (file_name(name) if name else "all.species")

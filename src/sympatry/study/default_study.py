@@ -1,16 +1,15 @@
 """The study file that `sympatry fit` writes, so that a first run needs none."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from sympatry.core.errors import InputError
 from sympatry.core.files import shown_from
 from sympatry.study.config.study_file import StudyFile
 from sympatry.study.events import Monitor, Outcome
-from sympatry.study.execution.runner import run_study
-from sympatry.study.inputs import Inputs
-from sympatry.study.results.folder import require_not_a_file
 from sympatry.study.results.freshness import digest
+from sympatry.study.study import read_and_run
 
 
 def fit(
@@ -39,19 +38,17 @@ def fit(
         "models": {"maxent": {"kind": "maxent", "tune": False}},
     }
     study = StudyFile({name: section for name, section in sections.items() if section}, folder)
-    with monitor.phase("Reading"):
-        inputs = Inputs(study)
-        inputs.require_sound()
-    require_not_a_file(folder)
-    path = folder / "study.toml"
+    return read_and_run(study, folder, jobs, None, monitor, partial(_saved, study))
+
+
+def _saved(study: StudyFile) -> StudyFile:
+    path = study.folder / "study.toml"
     if path.exists() and (old := StudyFile.read(path).text) != _signed(old.partition("\n\n")[2]):
         raise InputError(
             f"{path} holds a study of your own, which this would replace. Run that with "
             "`sympatry run`, or choose another --out."
         )
-    study.source = _signed(study.text).encode()
-    inputs.file = study.write(path)
-    return run_study(inputs, folder, jobs, None, monitor)
+    return study.rewritten(_signed(study.text).encode()).write(path)
 
 
 def _signed(study: str) -> str:

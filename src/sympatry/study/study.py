@@ -1,10 +1,14 @@
 """The ways into a study, for Python and for the command."""
 
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
+from sympatry.core.errors import InputError
 from sympatry.core.files import PathLike
+from sympatry.core.garbage import uncollected
 from sympatry.study.config.study_file import StudyFile
 from sympatry.study.events import Listener, Monitor, Outcome, print_notices
 from sympatry.study.results import freshness
@@ -26,8 +30,9 @@ class Study(StudyFile):
 
         With `only_data` it stops before the background and the models, and so ends sooner.
         """
-        from sympatry.study.checking import Check
-        from sympatry.study.inputs import Inputs
+        with uncollected():
+            from sympatry.study.checking import Check
+            from sympatry.study.inputs import Inputs
 
         return Check.of(Inputs(self, only_data))
 
@@ -57,13 +62,36 @@ class Study(StudyFile):
         folder = self.folder / "results" if out is None else Path(out).absolute()
         if stamp := freshness.unchanged(self.path, self.source, folder):
             return Outcome(folder, stamp["failures"], 0, stamp["tasks"])
-        monitor = Monitor(progress, cancel or Event())
-        with monitor.phase("Reading"):
-            from sympatry.study.execution.runner import run_study
-            from sympatry.study.inputs import Inputs
+        return read_and_run(self, folder, jobs, scheduler, Monitor(progress, cancel or Event()))
 
-            inputs = Inputs(self)
-        return run_study(inputs, folder, jobs, scheduler, monitor)
+
+def read_and_run(
+    file: StudyFile,
+    folder: Path,
+    jobs: int | None,
+    scheduler: "str | Client | None",
+    monitor: Monitor,
+    save: Callable[[], StudyFile] | None = None,
+) -> Outcome:
+    """Other processes start first, and so load their libraries while this one loads its own.
+
+    `save` writes a study that is not saved yet, once its inputs are known to be sound.
+    """
+    from sympatry.study.execution.executor import executor_for
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, so it cannot be the results folder. Choose another.")
+    preload = ["sympatry.study.execution.runner"]
+    with closing(executor_for(jobs, scheduler, monitor, preload)) as executor:
+        with monitor.phase("Reading"):
+            with uncollected():
+                from sympatry.study.execution.runner import run_study
+                from sympatry.study.inputs import Inputs
+
+            inputs = Inputs(file)
+        inputs.require_sound()
+        inputs.file = save() if save else file
+        return run_study(inputs, folder, jobs, executor)
 
 
 def run(

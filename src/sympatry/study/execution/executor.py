@@ -1,5 +1,9 @@
-"""Where tasks run: this process and loky's, or a Dask cluster. Results are the same."""
+"""Where tasks run: this process and loky's, or a Dask cluster. Results are the same.
 
+Importing this is cheap, so that other processes can start while this one loads the rest.
+"""
+
+import gc
 import os
 import pickle
 import secrets
@@ -12,42 +16,61 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
+from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from sympatry.core.errors import InputError
-from sympatry.core.garbage import collect_less
-from sympatry.study.context import Context
+from sympatry.core.garbage import collect_less, uncollected
 from sympatry.study.events import Monitor
-from sympatry.study.execution.worker import KILLED
-from sympatry.study.results.staging import WORK
+from sympatry.study.results.freshness import WORK
 
 if TYPE_CHECKING:
     from distributed import Client
 
+    from sympatry.study.context import Context
+
 Item = TypeVar("Item")
 Out = TypeVar("Out")
-Work = Callable[[Context, Item], Out]
+Work = Callable[["Context", Item], Out]
 Finished = SimpleQueue[tuple[Item, Out | BaseException]]
+
+KILLED = "A task killed every worker that tried it. Give the workers more memory."
 
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
 )
+_EARLY_HELPERS = 3  # most studies have work for so many. Others start once there is work for them.
+_MOST_GROWTH_BYTES = 10**9  # at its own 300 MB, loky would restart every helper that maps
 _PATIENCE_SECONDS = 0.3
 _CONNECT_SECONDS = 15
 _NO_SCHEDULER = "The Dask scheduler has stopped, or has cancelled the run's tasks."
 
 
+def executor_for(
+    jobs: int | None, scheduler: "str | Client | None", monitor: Monitor, preload: Sequence[str]
+) -> "Executor":
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs is {jobs}; give 1 or more, or leave it out to use every core.")
+    if scheduler is not None:
+        return DaskExecutor(monitor, scheduler)
+    return LocalExecutor(monitor, jobs or cpu_count(), preload)
+
+
 class Executor(ABC):
+    """It must be given its `context` before any work."""
+
+    context: "Context"
     workers: int
     death: type[Exception]  # what a task gives when its worker is killed
 
-    def __init__(self, context: Context, monitor: Monitor) -> None:
-        self.context, self.monitor = context, monitor
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
 
     def each(
         self, work: Work[Item, Out], items: Sequence[Item], lost: Work[Item, Out]
@@ -121,41 +144,48 @@ class Executor(ABC):
 
 
 class LocalExecutor(Executor):
-    """This process works, and others join in once they have started. Short runs never wait."""
+    """This process works, and helpers join in once they have imported the modules in `preload`."""
 
     death = BrokenProcessPool
 
-    def __init__(self, context: Context, monitor: Monitor, workers: int) -> None:
-        super().__init__(context, monitor)
-        self.workers = workers
+    def __init__(self, monitor: Monitor, workers: int, preload: Sequence[str] = ()) -> None:
+        super().__init__(monitor)
+        self.workers, self._preload = workers, preload
         # Loky replaces a process that has grown, with no loss, and warns of it.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         # A pool ends with any of its processes, so each has its own.
         self._pools: list[ProcessPoolExecutor] = []
-        self._help_from = time.monotonic() + _PATIENCE_SECONDS
+        self._helpers(_EARLY_HELPERS)
+
+    def _helpers(self, wanted: int) -> list[ProcessPoolExecutor]:
+        count = max(min(wanted, self.workers - 1), 0)
+        with suppress(OSError):  # the others do the work of one that cannot start
+            while len(self._pools) < count:
+                pool = ProcessPoolExecutor(
+                    1, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD
+                )
+                pool.submit(_import, self._preload)
+                self._pools.append(pool)
+        return self._pools[:count]
 
     def _hand_out(
         self, work: Work[Item, Out], waiting: deque[Item], finished: Finished[Item, Out]
     ) -> None:
-        def feed(pool: ProcessPoolExecutor, context_file: Path) -> None:
-            time.sleep(max(self._help_from - time.monotonic(), 0))
-            with suppress(Exception):  # the others do the work of one that cannot start
-                if waiting:
-                    pool.submit(_in_worker, context_file, _ready, None).result()
-                for item in _taken(waiting):
+        def feed(pool: ProcessPoolExecutor, context_file: Path, leaving: int) -> None:
+            with suppress(Exception):
+                pool.submit(_in_worker, context_file, _ready, None).result()
+                for item in _taken(waiting, leaving):
                     try:
                         result = pool.submit(_in_worker, context_file, work, item).result()
                     except Exception as fault:
                         return finished.put((item, fault))
                     finished.put((item, result))
 
-        wanted = min(self.workers, len(waiting)) - 1
-        self._pools += [
-            ProcessPoolExecutor(1, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD)
-            for _ in range(wanted - len(self._pools))
-        ]
-        for pool in self._pools[: max(wanted, 0)]:
-            Thread(target=feed, args=(pool, self._context_file), daemon=True).start()
+        # This process is slow to answer while it works, so a second thread keeps a helper's next
+        # item ready. It leaves the last items alone, for whichever process is free first.
+        for pool in self._helpers(len(waiting) - 1):
+            for leaving in (0, 2 * self.workers):
+                Thread(target=feed, args=(pool, self._context_file, leaving), daemon=True).start()
 
     def close(self) -> None:
         for pool in self._pools:
@@ -165,8 +195,8 @@ class LocalExecutor(Executor):
 class DaskExecutor(Executor):
     """Dask runs all the tasks, and runs them again elsewhere if a worker dies."""
 
-    def __init__(self, context: Context, monitor: Monitor, scheduler: "str | Client") -> None:
-        super().__init__(context, monitor)
+    def __init__(self, monitor: Monitor, scheduler: "str | Client") -> None:
+        super().__init__(monitor)
         try:
             from distributed import Client, KilledWorker
         except ImportError:
@@ -216,24 +246,31 @@ class DaskExecutor(Executor):
             self._pool.shutdown(wait=False)
 
 
-def _taken(waiting: deque[Item]) -> Iterator[Item]:
+def _taken(waiting: deque[Item], leaving: int = 0) -> Iterator[Item]:
     """Items from a queue that other threads take from too."""
     with suppress(IndexError):
-        while True:
+        while len(waiting) > leaving:
             yield waiting.popleft()
 
 
 def _numbered(
-    function: Callable[[Item], Out], context: Context, entry: tuple[int, Item]
+    function: Callable[[Item], Out], context: "Context", entry: tuple[int, Item]
 ) -> tuple[int, Out]:
     return entry[0], function(entry[1])
 
 
-def _ready(context: Context, item: None) -> None:
+def _import(modules: Sequence[str]) -> None:
+    with uncollected():
+        for name in modules:
+            import_module(name)
+    gc.freeze()  # loky searches all other objects for garbage, as often as every second
+
+
+def _ready(context: "Context", item: None) -> None:
     pass
 
 
-def _give_up(context: Context, item: object) -> NoReturn:
+def _give_up(context: "Context", item: object) -> NoReturn:
     raise MemoryError(KILLED)
 
 
@@ -246,7 +283,7 @@ def _in_worker(context_file: Path, work: Work[Item, Out], item: Item) -> Out:
 
 
 @lru_cache(maxsize=1)
-def _load_context(path: Path) -> Context:
+def _load_context(path: Path) -> "Context":
     if not path.exists():
         raise InputError(
             f"A worker cannot see {path.parents[2]}. Every worker must read the study's inputs and "
@@ -260,6 +297,7 @@ def _end_with(parent: int) -> None:
     """Leave Ctrl-C to the run's own process, and leave no process behind when that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_less()
+    process_executor._MAX_MEMORY_LEAK_SIZE = _MOST_GROWTH_BYTES
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,22 +12,12 @@ from sympatry.core import geo, storage
 from sympatry.core.errors import FitError, InputError
 from sympatry.core.notes import Code, note
 from sympatry.core.tables import Tables, merged
-from sympatry.data.places import Cells
 from sympatry.models.base import Model, Species, fitted
 from sympatry.models.null_scores import null_scores
 from sympatry.models.validation import HeldOutFold, one_visit_note, training_scores
 from sympatry.study.analyses import FitTask, Task
 from sympatry.study.context import Context
 from sympatry.study.results.freshness import STATE
-
-
-@dataclass
-class Shared:
-    """What lasts for the jobs of one batch: a window's cells, and the last fit that was loaded."""
-
-    cells: dict[tuple[str, bool], Cells] = field(default_factory=dict)
-    fit: str = ""
-    models: list[dict[str, Model]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -37,7 +27,7 @@ class Job(ABC):
     key: str
 
     @abstractmethod
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         """Write files under `stage` as they should lie in the results folder, and give tables."""
 
     @abstractmethod
@@ -93,7 +83,7 @@ class ModelJob(Job):
 class FitJob(ModelJob):
     """The final fit, to all the data."""
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         survey = replace(context.require_survey())  # a copy, so that its fits end with the job
         models: dict[str, Model] = {}
         parts: list[Tables] = []
@@ -126,7 +116,7 @@ class FoldJob(ModelJob):
     fold: int
     keep: bool
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         held_out = HeldOutFold(context.require_survey(), context.validation, self.fold)
         models: dict[str, Model] = {}
         parts: list[Tables] = []
@@ -147,7 +137,7 @@ class BootstrapJob(ModelJob):
 
     replicate: int
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         survey = replace(context.require_survey(), bootstrap=self.replicate)
         models = {}
         for name, variant in context.models[self.entry].items():
@@ -163,7 +153,7 @@ class SitesJob(ModelJob):
 
     fit: FitJob
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         assert context.sites is not None
         sites = context.sites.take(context.sites.ids > 0)
         parts = [
@@ -194,7 +184,7 @@ class TestJob(ModelJob):
 
     fit: FitJob
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         assert context.test is not None
         fits = self.fit.load(context).items()
         return merged([self.labelled(context.test.tables(model), name) for name, model in fits])
@@ -206,7 +196,7 @@ class TotalsJob(ModelJob):
 
     fit: FitJob
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         census = context.questions.census(context.require_survey().records, context.seed)
         assert census is not None
         scenarios = {name: [*members.values()] for name, members in context.scenarios.items()}
@@ -221,7 +211,7 @@ class AnalysisJob(Job):
     name: str
     task: Task
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         return self.task(context, stage)
 
     def subjects(self, context: Context) -> list[tuple[str, str]]:
@@ -236,7 +226,7 @@ class FollowUpJob(Job):
     work: FitTask
     fit: FitJob
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         model = self.fit.load(context).get(self.work.model)
         return {} if model is None else self.work.task(model, context, stage)
 

@@ -1,5 +1,6 @@
 """The pieces of work that make maps: windows, and the joining of windows."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +17,8 @@ from sympatry.maps.dispersal import Reach, Spread
 from sympatry.maps.outputs import map_writer
 from sympatry.maps.projection import Projection
 from sympatry.models.base import Model
-from sympatry.study.context import Context
-from sympatry.study.execution.jobs import BootstrapJob, FitJob, ModelJob, Shared
+from sympatry.study.context import Context, OpenWindow
+from sympatry.study.execution.jobs import BootstrapJob, FitJob, Job, ModelJob
 from sympatry.study.results.freshness import STATE, digest
 
 MAP_KEYS = ["species", "model", "scenario", "kind", "base_kind", "year"]
@@ -33,7 +34,7 @@ class ReachJob(ModelJob):
     grid: Grid
     windows: tuple[Window, ...]
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         fits, questions = [job.load(context) for job in (self.fit, *self.refits)], context.questions
         views = {n: own for name in context.scenarios for n, own in context.views(name).items()}
         spread = Spread(questions.dispersals, views, questions.rule, self.grid, self.windows)
@@ -51,8 +52,26 @@ def reaches_of(context: Context, folder: Path, key: str, variant: str) -> dict[s
     }
 
 
+@dataclass(frozen=True, kw_only=True)
+class PartJob(Job):
+    """Work on one window of some maps. If there are several, a `JoinJob` puts them together."""
+
+    grid: Grid
+    window: Window
+
+    @abstractmethod
+    def totals(self, context: Context, parts: Tables) -> Tables:
+        """The whole maps' tables, from those of all their windows."""
+
+    def path(self, context: Context, subject: tuple[str, str, str, str]) -> str:
+        """Of a species, model, scenario and kind."""
+        if self.window == self.grid.whole:
+            return context.map_path(*subject)
+        return f"{STATE}/windows/{digest(self.key, subject)}.tif"
+
+
 @dataclass(frozen=True)
-class WindowJob(ModelJob):
+class WindowJob(ModelJob, PartJob):
     """One window of one scenario's maps, for the variants that share a grid.
 
     The jobs of a batch share a window, so its layers are read once for all their species.
@@ -62,17 +81,15 @@ class WindowJob(ModelJob):
     refits: tuple[ModelJob, ...]
     variants: tuple[str, ...]
     scenario: str
-    grid: Grid
-    window: Window
     reach: str = ""  # the key of its `ReachJob`, if dispersal is limited
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def run(self, context: Context, stage: Path) -> Tables:
         listed: list[tuple[object, ...]] = []
         sums = []
-        for name, label, projection in self._projections(context, shared):
+        for name, label, projection in self._projections(context):
             grid, year = projection.cells.grid, projection.cells.environment.year
             for (species, kind), values in projection.maps.items():
-                path = self._path(context, (species, name, label, kind), len(listed))
+                path = self.path(context, (species, name, label, kind))
                 with map_writer(stage / path, grid, kind, [kind], year, [codes_of(kind)]) as writer:
                     writer.write(None, values)
                 listed.append(
@@ -86,10 +103,13 @@ class WindowJob(ModelJob):
             )
         return {"maps": pd.DataFrame(listed, columns=[*MAP_KEYS, "path"])} | merged(sums)
 
-    def _projections(
-        self, context: Context, shared: Shared
-    ) -> Iterator[tuple[str, str, Projection]]:
+    def totals(self, context: Context, parts: Tables) -> Tables:
+        reducers = context.questions.reducers()
+        return {own.name: own.total(parts[own.name]) for own in reducers if own.name in parts}
+
+    def _projections(self, context: Context) -> Iterator[tuple[str, str, Projection]]:
         """Each variant under each climate model alone and, by the scenario's name, under all."""
+        shared = context.open_window(self.grid, self.window)
         fits = self._models(context, shared)
         members = self._cells(context.scenarios[self.scenario], shared)
         views = {name: [own] for name, own in members.items()} | {
@@ -114,12 +134,7 @@ class WindowJob(ModelJob):
         for own in members.values() if baseline is not None else ():
             own.memo.clear()
 
-    def _path(self, context: Context, subject: tuple[str, ...], number: int) -> str:
-        if self.window == self.grid.whole:
-            return context.map_path(*subject[:4])
-        return f"{STATE}/windows/{self.key}-{number}.tif"
-
-    def _models(self, context: Context, shared: Shared) -> list[dict[str, Model]]:
+    def _models(self, context: Context, shared: OpenWindow) -> list[dict[str, Model]]:
         if shared.fit != self.fit.key:
             for cells in shared.cells.values():
                 cells.memo.clear()
@@ -127,7 +142,7 @@ class WindowJob(ModelJob):
             shared.fit = self.fit.key
         return shared.models
 
-    def _cells(self, environments: dict[str, Environment], shared: Shared) -> dict[str, Cells]:
+    def _cells(self, environments: dict[str, Environment], shared: OpenWindow) -> dict[str, Cells]:
         return {
             name: shared.cells.setdefault(
                 (name, own.keep_field), Cells(self.grid, own, self.window)
@@ -137,24 +152,22 @@ class WindowJob(ModelJob):
 
 
 @dataclass(frozen=True)
-class JoinJob(ModelJob):
+class JoinJob(Job):
     """Whole maps from their windows' files and tables."""
 
-    grid: Grid
+    first: PartJob
     windows: tuple[tuple[Window, Tables], ...]
 
-    def run(self, context: Context, stage: Path, shared: Shared) -> Tables:
+    def subjects(self, context: Context) -> list[tuple[str, str]]:
+        return self.first.subjects(context)
+
+    def run(self, context: Context, stage: Path) -> Tables:
         parts: dict[tuple[str, ...], list[tuple[Window, Path]]] = {}
         for window, tables in self.windows:
             for *subject, path in tables["maps"].itertuples(index=False):
                 parts.setdefault(tuple(subject), []).append((window, context.folder / path))
         listed = [(*subject, context.map_path(*subject[:4])) for subject in parts]
         for files, (*_, path) in zip(parts.values(), listed, strict=True):
-            join_maps(files, stage / path, self.grid)
-        sums = merged([tables for _, tables in self.windows])
-        totals = {
-            own.name: own.total(sums[own.name])
-            for own in context.questions.reducers()
-            if own.name in sums
-        }
+            join_maps(files, stage / path, self.first.grid)
+        totals = self.first.totals(context, merged([tables for _, tables in self.windows]))
         return {"maps": pd.DataFrame(listed, columns=[*MAP_KEYS, "path"])} | totals

@@ -14,6 +14,7 @@ from sympatry.analysis.description import description
 from sympatry.analysis.independent_test import shared_sites
 from sympatry.analysis.niche_overlap import niche_overlap
 from sympatry.core.files import file_name, shown_from, write_csv
+from sympatry.core.garbage import uncollected
 from sympatry.core.notes import Code, note
 from sympatry.core.tables import TABLES, Tables, as_declared, merged
 from sympatry.data.places import PRESENT
@@ -42,7 +43,8 @@ def write_outputs(
     checksum: Callable[[Path], str],
     parallel_map: Callable[..., Iterable[object]],
 ) -> Tables:
-    from sympatry.report import Results, write_report
+    with uncollected():
+        from sympatry.report import Results, write_report
 
     tables = _finished(plan, collected)
     for name, table in tables.items():

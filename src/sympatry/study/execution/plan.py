@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
+from sympatry.analysis.stacked_maps import bands_of
 from sympatry.data.places import PRESENT
 from sympatry.data.rasters.grid import Grid
 from sympatry.maps.windows import windows_for_jobs
@@ -27,7 +29,7 @@ from sympatry.study.execution.jobs import (
     TestJob,
     TotalsJob,
 )
-from sympatry.study.execution.map_jobs import ReachJob, WindowJob
+from sympatry.study.execution.map_jobs import PartJob, ReachJob, WindowJob
 from sympatry.study.execution.stack_jobs import StackJob
 from sympatry.study.inputs import Inputs
 from sympatry.study.results.freshness import code_digest, digest
@@ -35,16 +37,21 @@ from sympatry.study.results.freshness import code_digest, digest
 # Refitted models multiply the cost of maps, so larger studies get their spread only by asking.
 AUTOMATIC_SPREAD_CELLS = 2_000_000
 
+Part = TypeVar("Part", bound=PartJob)
+
 
 @dataclass(frozen=True)
-class MapSet:
-    """One scenario's maps of one fit on one grid. `first` stands for every window's job."""
+class MapSet(Generic[Part]):
+    """Maps that are made together, window by window. `first` stands for every window's job."""
 
-    key: str
-    first: WindowJob
+    first: Part
     windows: list[Window]
 
-    def jobs(self) -> list[WindowJob]:
+    @property
+    def key(self) -> str:
+        return self.first.key
+
+    def jobs(self) -> list[Part]:
         if len(self.windows) == 1:
             return [self.first]
         return [
@@ -70,7 +77,7 @@ class Plan:
         self.fits: list[list[Job]] = []
         self.predictions: list[SitesJob | TestJob | TotalsJob] = []
         self.reaches: list[ReachJob] = []
-        self.maps: list[MapSet] = []
+        self.maps: list[MapSet[WindowJob]] = []
         self.everything = digest(list(self.digests.values()), inputs.study.model_dump())
         self._row_digests = self._digest_rows()
         for entry, groups in inputs.groups.items():
@@ -147,7 +154,7 @@ class Plan:
                 if isinstance(task, FitTask) and (fit := finals.get((task.entry, task.species))):
                     yield FollowUpJob(digest(fit.key, settings, label), name, task, fit)
 
-    def _map_sets(self, fit: FitJob, refits: tuple[ModelJob, ...]) -> Iterator[MapSet]:
+    def _map_sets(self, fit: FitJob, refits: tuple[ModelJob, ...]) -> Iterator[MapSet[WindowJob]]:
         context, reaches = self.context, {}
         fits = [job.key for job in (fit, *refits)], self._range_digest(fit.group)
         size = layer_count(self.inputs), len(fit.group) * (1 + len(refits))
@@ -169,13 +176,12 @@ class Plan:
                     fits, names, variants, skipped, self.digests["scenario", scenario], reach
                 )
                 windows = windows_for_jobs(grid, *size)
-                yield MapSet(
-                    key,
-                    WindowJob(key, *whose, variants, scenario, grid, windows[0], reach),
-                    windows,
+                job = WindowJob(
+                    key, *whose, variants, scenario, reach, grid=grid, window=windows[0]
                 )
+                yield MapSet(job, windows)
 
-    def _stacks(self) -> Iterator[StackJob]:
+    def _stacks(self) -> Iterator[MapSet[StackJob]]:
         """Refuges for each fit, and the maps of all species for each model, region by region."""
         kinds, sets = frozenset(self.context.stacked_maps()), defaultdict(list)
         for maps in self.maps:
@@ -185,12 +191,14 @@ class Plan:
                 sets[model, job.grid, region, kinds - {"refuges"}, ""].append(maps)
                 if region == PRESENT:
                     sets[model, job.grid, region, kinds & {"refuges"}, job.fit.key].append(maps)
-        for (model, grid, _, wanted, _), own in sets.items():
+        for (model, grid, _, wanted, of_one_fit), own in sets.items():
             scenarios = tuple(dict.fromkeys(maps.first.scenario for maps in own))
             sources = tuple(maps.key for maps in own)
             if wanted:
                 key = digest(model, sources, sorted(wanted))
-                yield StackJob(key, model, grid, scenarios, wanted, sources)
+                bands = [grid.whole] if of_one_fit else bands_of(grid)
+                first = StackJob(key, model, scenarios, wanted, sources, grid=grid, window=bands[0])
+                yield MapSet(first, bands)
 
     def _range_digest(self, group: Species) -> object:
         """The range's rule rests on every valid record, whether or not the fit does."""

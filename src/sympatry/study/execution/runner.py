@@ -1,20 +1,18 @@
 """A run: fit, map and report, skipping whatever the results folder already holds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-import joblib
 from threadpoolctl import threadpool_limits
 
 from sympatry.core.errors import InputError
 from sympatry.core.notes import Code
 from sympatry.core.tables import Tables, merged
-from sympatry.study.events import Monitor, Outcome, Progress
-from sympatry.study.execution.executor import DaskExecutor, Executor, LocalExecutor
+from sympatry.study.events import Outcome, Progress
+from sympatry.study.execution.executor import Executor
 from sympatry.study.execution.jobs import FollowUpJob, Job, SitesJob, TestJob, TotalsJob
 from sympatry.study.execution.map_jobs import JoinJob, WindowJob
 from sympatry.study.execution.outputs import failures_of, write_outputs
@@ -26,9 +24,6 @@ from sympatry.study.results import freshness
 from sympatry.study.results.folder import ResultsFolder, locked
 from sympatry.study.results.staging import Result, staged
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 Keyed = TypeVar("Keyed", bound=Job | MapSet)
 
 BATCHES_PER_WORKER = 8
@@ -37,20 +32,10 @@ WINDOWS_PER_WAVE = 50_000
 _UNSETTLED = "unsettled"  # a key that no plan asks for
 
 
-def run_study(
-    inputs: Inputs, out: Path, jobs: int | None, scheduler: "str | Client | None", monitor: Monitor
-) -> Outcome:
-    inputs.require_sound()
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs is {jobs}; give 1 or more, or leave it out to use every core.")
-    context = inputs.context
+def run_study(inputs: Inputs, out: Path, jobs: int | None, executor: Executor) -> Outcome:
+    executor.context = context = inputs.context
     context.folder, context.threads = out, jobs
-    executor = (
-        LocalExecutor(context, monitor, jobs or joblib.cpu_count())
-        if scheduler is None
-        else DaskExecutor(context, monitor, scheduler)
-    )
-    with closing(executor), threadpool_limits(1), locked(out, inputs.file.path, monitor) as folder:
+    with threadpool_limits(1), locked(out, inputs.file.path, executor.monitor) as folder:
         return Run(inputs, executor, folder).complete()
 
 
@@ -122,40 +107,38 @@ class Run:
             and (not maps.first.reach or self.folder.results[maps.first.reach].files)
         ]
         for wave in _waves(sets):
-            self._map_wave(wave)
+            windows = self._missing(job for maps in wave for job in maps.jobs())
+            self._run("Mapping", self._by_window(windows))
+            self._join(wave)
+        plan.context.close_windows()
         self._stack(self._missing(plan.stacks))
 
-    def _stack(self, jobs: list[StackJob]) -> None:
+    def _stack(self, sets: list[MapSet[StackJob]]) -> None:
         """While any fault may yet pass, a species may be missing, so these maps are not kept."""
         results, ready = self.folder.results, []
         settled = all(result.settled for result in results.values())
-        for job in jobs:
-            parts = [results[key].tables for key in job.sources if key in results]
+        for maps in sets:
+            parts = [results[key].tables for key in maps.first.sources if key in results]
             found = merged([{n: own[n] for n in ("maps", "sums") if n in own} for own in parts])
-            ready.append(replace(job, key=job.key + _UNSETTLED * (not settled), found=found))
-        self._run("Stacking", [[job] for job in ready])
-        for job, own in zip(jobs, ready, strict=True) if not settled else ():
-            results[job.key] = replace(results.pop(own.key), key=job.key, settled=False)
+            first = replace(maps.first, key=maps.key + _UNSETTLED * (not settled), found=found)
+            ready.append(replace(maps, first=first))
+        self._run("Stacking", [[job] for maps in ready for job in maps.jobs()])
+        self._join(ready)
+        for maps, own in zip(sets, ready, strict=True) if not settled else ():
+            results[maps.key] = replace(results.pop(own.key), key=maps.key, settled=False)
 
-    def _map_wave(self, sets: list[MapSet]) -> None:
-        jobs = {maps.key: maps.jobs() for maps in sets}
-        self._run(
-            "Mapping", self._by_window(self._missing(job for own in jobs.values() for job in own))
-        )
-        joins = [self._join(maps, jobs[maps.key]) for maps in sets if len(maps.windows) > 1]
-        self._run(
-            "Joining",
-            [[job] for job in joins if job is not None],
-            {key: own for key, own in jobs.items() if len(own) > 1},
-        )
-
-    def _join(self, maps: MapSet, jobs: list[WindowJob]) -> JoinJob | None:
-        parts = [self.folder.results[job.key] for job in jobs]
-        if failed := [part for part in parts if "maps" not in part.tables]:
-            self.folder.publish(Result(maps.key, failed[0].tables, settled=False))
-            return None
-        windows = tuple((job.window, part.tables) for job, part in zip(jobs, parts, strict=True))
-        return JoinJob(maps.key, maps.first.entry, maps.first.group, maps.first.grid, windows)
+    def _join(self, sets: Sequence[MapSet]) -> None:
+        joins, consumed = [], {}
+        for maps in (own for own in sets if len(own.windows) > 1):
+            consumed[maps.key] = keys = [job.key for job in maps.jobs()]
+            parts = [self.folder.results[key].tables for key in keys]
+            if failed := [tables for tables in parts if "maps" not in tables]:
+                self.folder.publish(Result(maps.key, failed[0], settled=False))
+            else:
+                joins.append(
+                    [JoinJob(maps.key, maps.first, (*zip(maps.windows, parts, strict=True),))]
+                )
+        self._run("Joining", joins, consumed)
 
     def _by_window(self, jobs: Iterable[WindowJob]) -> list[list[WindowJob]]:
         """A batch per window, divided by species only where workers would otherwise stand idle."""
@@ -201,9 +184,9 @@ class Run:
         self,
         name: str,
         batches: Sequence[Sequence[Job]],
-        consumed: dict[str, list[WindowJob]] | None = None,
+        consumed: dict[str, list[str]] | None = None,
     ) -> None:
-        """Run and publish. `consumed` gives, by key, the jobs whose files are then not needed."""
+        """Run and publish. `consumed` gives, by key, the results that are then not needed."""
         batches = [batch for batch in batches if batch]
         if not batches:
             return
@@ -213,8 +196,8 @@ class Run:
                 self.watch.require_untouched()  # workers read the layers as they go
                 for result in results:
                     self.folder.publish(result)
-                    for job in (consumed or {}).get(result.key, ()):
-                        self.folder.discard(job.key)
+                    for key in (consumed or {}).get(result.key, ()):
+                        self.folder.discard(key)
                 self.computed += len(results)
                 self.monitor.listener(Progress(name, self.computed - before, total))
 
@@ -227,9 +210,9 @@ class Run:
         )
 
 
-def _waves(sets: list[MapSet]) -> Iterator[list[MapSet]]:
+def _waves(sets: list[MapSet[WindowJob]]) -> Iterator[list[MapSet[WindowJob]]]:
     """Whole fits, few enough that their windows' results fit in memory until they are joined."""
-    wave: list[MapSet] = []
+    wave: list[MapSet[WindowJob]] = []
     windows = 0
     for _, of_fit in groupby(sets, lambda maps: maps.first.fit.key):
         if windows >= WINDOWS_PER_WAVE:

@@ -8,18 +8,16 @@ from threadpoolctl import ThreadpoolController
 from sympatry.core.errors import FitError
 from sympatry.data.rasters.handles import kept_open
 from sympatry.study.context import Context
-from sympatry.study.execution.jobs import Job, Shared, failure
+from sympatry.study.execution.executor import KILLED
+from sympatry.study.execution.jobs import Job, failure
 from sympatry.study.results.staging import Result, staged
-
-KILLED = "A task killed every worker that tried it. Give the workers more memory."
 
 
 @kept_open()
 def run_batch(context: Context, jobs: Sequence[Job]) -> list[Result]:
     # One thread each keeps cores from being oversubscribed, and sums the same in any worker.
     _thread_pools().limit(limits=1)
-    shared = Shared()
-    return [_run(context, job, shared) for job in jobs]
+    return [_run(context, job) for job in jobs]
 
 
 def lost_batch(context: Context, jobs: Sequence[Job]) -> list[Result]:
@@ -30,9 +28,9 @@ def lost_batch(context: Context, jobs: Sequence[Job]) -> list[Result]:
     ]
 
 
-def _run(context: Context, job: Job, shared: Shared) -> Result:
+def _run(context: Context, job: Job) -> Result:
     try:
-        return staged(context.folder, job.key, lambda stage: job.run(context, stage, shared))
+        return staged(context.folder, job.key, lambda stage: job.run(context, stage))
     except OSError:
         raise
     except Exception as fault:  # one species' failure must not cost the others' results

@@ -12,14 +12,13 @@ from sympatry.core import storage
 from sympatry.core.errors import InputError
 from sympatry.core.files import duplicate, file_name, shown_from, whole_file
 from sympatry.study.events import Monitor
-from sympatry.study.results.freshness import STATE, Checksums, read_state, write_state
-from sympatry.study.results.staging import WORK, Result, record_path
+from sympatry.study.results.freshness import STATE, WORK, Checksums, read_state, write_state
+from sympatry.study.results.staging import Result, record_path
 
 
 @contextmanager
 def locked(path: Path, study: Path, monitor: Monitor) -> Iterator["ResultsFolder"]:
     """Open a study's results folder, waiting while another run holds it."""
-    require_not_a_file(path)
     (path / STATE).mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / STATE / "lock")
     if not _acquired(lock, 0):
@@ -39,11 +38,6 @@ def _acquired(lock: BaseFileLock, seconds: float) -> bool:
         return bool(lock.acquire(timeout=seconds))
     except Timeout:
         return False
-
-
-def require_not_a_file(path: Path) -> None:
-    if path.exists() and not path.is_dir():
-        raise InputError(f"{path} is a file, so it cannot be the results folder. Choose another.")
 
 
 class ResultsFolder:

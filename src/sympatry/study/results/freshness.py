@@ -11,6 +11,7 @@ from sympatry.core.errors import InputError
 from sympatry.core.files import matching, whole_file
 
 STATE = ".sympatry"
+WORK = f"{STATE}/work"
 _STAMP = f"{STATE}/unchanged.json"
 
 Mark = list[int] | None

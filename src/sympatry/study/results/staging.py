@@ -7,9 +7,7 @@ from pathlib import Path
 
 from sympatry.core import storage
 from sympatry.core.tables import Tables
-from sympatry.study.results.freshness import STATE, checksum
-
-WORK = f"{STATE}/work"
+from sympatry.study.results.freshness import STATE, WORK, checksum
 
 
 @dataclass
