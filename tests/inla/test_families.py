@@ -92,11 +92,15 @@ def test_integration_points_have_a_normals_moments(size):
     np.testing.assert_allclose(points.T**2 * weights @ points**2, 1 + 2 * np.eye(size))
 
 
-def test_a_skewed_density_is_recovered_from_its_integration_points():
+@pytest.mark.parametrize("slope", [0.0, 0.2])
+def test_a_skewed_density_is_recovered_from_its_integration_points(slope):
     shape, points = 6.0, explore.design(2)[0][1:]
     skewed = points[:, 0] / np.sqrt(shape)
-    drops = shape * (np.expm1(skewed) - skewed) + points[:, 1] ** 2 / 2
-    cloud, weights = explore.smoothed(points, drops, 2)
-    values, truth = shape * np.exp(cloud[:, 0] / np.sqrt(shape)), stats.gamma(shape)
+    drops = shape * (np.expm1(skewed) - skewed) - slope * points[:, 0] + points[:, 1] ** 2 / 2
+    cloud, weights = explore.smoothed(points, drops, np.array([slope, 0.0]))
+    values, truth = (
+        shape * np.exp(cloud[:, 0] / np.sqrt(shape)),
+        stats.gamma(shape + slope * np.sqrt(shape)),
+    )
     assert weights @ values == pytest.approx(truth.mean(), abs=0.03 * truth.std())
     assert weights @ (values < truth.ppf(0.025)) == pytest.approx(0.025, abs=0.005)

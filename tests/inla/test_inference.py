@@ -8,6 +8,7 @@ from scipy.special import expit, logsumexp
 
 from sympatry.inla import AR1, IID, INLA, Matern, Mesh, Smooth
 from sympatry.inla.inference import fitting
+from sympatry.inla.latent import vector
 from sympatry.inla.mesh.places import Rows
 
 PRIORS = {"intercept_prior_sd": 10, "effect_prior_sd": 5}
@@ -177,6 +178,18 @@ def test_the_gradient_of_the_laplace_objective_matches_differences(survey, famil
     for slope, step in zip(point.gradient, 1e-3 * np.eye(len(theta)), strict=True):
         high, low = (laplace.at(theta + s, point, 1e-10).value for s in (step, -step))
         assert slope == pytest.approx((high - low) / 2e-3, abs=2e-3)
+
+
+def test_a_fit_is_the_same_whether_or_not_its_idle_nodes_are_condensed(survey, monkeypatch):
+    X, field, rng = survey(400, 50, times=[0, 1, 2, 4, 5, 6])
+    X["g"], y = rng.integers(0, 5, len(X)), rng.poisson(np.exp(field))
+    terms = {"g": IID("g"), "f": Matern(Mesh.around(X, 25), time=AR1())}
+    further = X.rename(index=lambda x: 1.5 * x, level="x").rename(lambda t: t + 0.5, level="time")
+    found = []
+    for condensed in (False, True):
+        monkeypatch.setattr(vector, "is_worth_condensing", lambda *_, answer=condensed: answer)
+        found.append(INLA("poisson", terms, integrate=False).fit(X, y).posterior(further))
+    pd.testing.assert_frame_equal(*found, rtol=1e-5)
 
 
 def test_intervals_of_effects_cover_the_truth(survey):

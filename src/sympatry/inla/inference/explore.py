@@ -81,7 +81,7 @@ def settled(laplace: Laplace, path: list[Point]) -> Point:
 def exact_curvature(laplace: Laplace, path: list[Point], mode: Point) -> Floats:
     """Minus the Hessian of L at the mode, by differences of gradients."""
     steps = 0.02 * axes_of(estimated_curvature(path))
-    changes = [mode.gradient - laplace.at(mode.theta + s, mode, 1e-6).gradient for s in steps]
+    changes = [mode.gradient - laplace.at(mode.theta + s, mode).gradient for s in steps]
     return _positive(np.linalg.solve(steps, changes).astype(np.float64))
 
 
@@ -140,13 +140,14 @@ def _cloud(size: int) -> tuple[Floats, Floats]:
     return np.vstack([points, -points]), np.tile(log_density, 2)
 
 
-def smoothed(points: Floats, drops: Floats, size: int) -> tuple[Floats, Floats]:
+def smoothed(points: Floats, drops: Floats, slope: Floats) -> tuple[Floats, Floats]:
     """Many weighted points z of a density that falls by `drops` at a few standardised `points`.
 
     Along each direction the density is taken as log-gamma, with the skewness that gives the drop
     seen there: exponential in its long tail, as the priors are. With no points it is normal.
+    `slope` is the log density's at z = 0, which is never quite the mode and would pass for skew.
     """
-    cloud, log_density = _cloud(size)
+    (cloud, log_density), drops = _cloud(len(slope)), drops + points @ slope
     radii = np.linalg.norm(cloud, axis=1)
     skews = np.zeros(len(cloud))
     if len(points):
@@ -160,6 +161,6 @@ def smoothed(points: Floats, drops: Floats, size: int) -> tuple[Floats, Floats]:
             return np.exp(1.5 * units @ directions.T)
 
         skews = kernel(cloud / radii[:, None]) @ np.linalg.lstsq(kernel(directions), seen)[0]
-    log_weights = -(radii**2) / 2 * _skewed_drop(skews * radii) - log_density
+    log_weights = cloud @ slope - radii**2 / 2 * _skewed_drop(skews * radii) - log_density
     weights = np.exp(log_weights - log_weights.max())
     return cloud, weights / weights.sum()

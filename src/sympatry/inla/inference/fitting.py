@@ -219,8 +219,9 @@ def _integrate(problem: Problem, laplace: Laplace, path: list[Point], integrate:
     criteria["log_marginal_likelihood"] = float(mode.value + volume)
     thetas, weights = np.zeros((1, 0)), np.ones(1)
     if size:
-        cloud, weights = explore.smoothed(points, drops, size)
-        thetas = mode.theta + cloud @ explore.axes_of(curvature)
+        axes = explore.axes_of(curvature)
+        cloud, weights = explore.smoothed(points, drops, axes @ mode.gradient)
+        thetas = mode.theta + cloud @ axes
     blocks = zip(laplace.likelihood.rows, _orders(problem, laplace.system), strict=True)
     as_given = np.concatenate([rows.start + np.argsort(order) for rows, order in blocks])
     return Result(

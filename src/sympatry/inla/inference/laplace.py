@@ -28,6 +28,7 @@ class Point:
     mode: Floats
     eta: Floats
     factors: Floats  # the slope and the curvature of each row's log likelihood at `eta`
+    next_factors: Floats  # those from which a point nearby should start
     variance: Floats
     shift: Floats  # the first-order distance from the mode to the mean
     value: float
@@ -92,7 +93,7 @@ class Laplace:
         if not likelihood.is_gaussian:
             shift = system.factor.solve(system.gather(variance * terms[3] / 2))
         # The last Newton step is taken without a new factor: its effect is added to first order.
-        value = (
+        value = float(
             terms[0].sum()
             + likelihood.constant(parameters)
             - x @ system.prior.times(self.prior, x) / 2
@@ -100,10 +101,9 @@ class Laplace:
             - system.factor.log_determinant() / 2
         )
         along = system.spread(step)
+        x, eta = x + step, eta + along
         factors = np.array([terms[1] + terms[2] * along, -terms[2]])
-        return Point(
-            theta, parameters, x + step, eta + along, factors, variance, shift, float(value)
-        )
+        return Point(theta, parameters, x, eta, factors, factors, variance, shift, value)
 
     def _log_priors(self, theta: Floats) -> Floats:
         return np.array([h.log_prior(t) for h, t in zip(self.hyperparameters, theta, strict=True)])

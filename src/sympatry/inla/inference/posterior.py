@@ -125,7 +125,8 @@ class Posterior:
     ) -> tuple[Floats, Floats, Floats]:
         """Joint draws of θ (n, d), the dense unknowns (n, p) and some terms' sum (n, rows)."""
         layout = self.layout
-        structure = Structure(layout, self.pattern)
+        diagonal = self.information[self.pattern.indptr[1:] - 1]
+        structure = Structure(layout, self.pattern, observed=diagonal != 0)
         factor, chosen = structure.factor, rng.choice(len(self.weights), n, p=self.weights)
         dense, sums = np.empty((n, layout.size - layout.split)), np.empty((n, len(rows)))
         for k in np.unique(chosen):

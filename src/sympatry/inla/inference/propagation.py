@@ -17,6 +17,7 @@ from sympatry.inla.observations.likelihood import CURVATURE, SLOPE
 from sympatry.inla.observations.occupancy import BEND, LINK
 
 _MOST_ROUNDS = 150
+_START_DECREMENT = 3.0  # Newton's; the rounds that follow mend a rough start
 _STEP = _LEAST_SHARE = 1e-3
 # How much of the factors' convexity is kept: all of it, unless no normal distribution then fits.
 _CONVEXITIES = (1.0, 0.8, 0.5, 0.0)
@@ -28,27 +29,32 @@ class Propagation(Laplace):
     convexity = 1.0
 
     def _approximate(self, theta: Floats, near: Point | None, tolerance: float) -> Point:
-        start = self._start(theta) if near is None else near
+        start = self._start(theta) if near is None else (near.eta, near.next_factors)
         *hopeful, last = [own for own in _CONVEXITIES if own <= self.convexity]
         for convexity in hopeful if self.likelihood.repeat_visits else ():
             with suppress(Breakdown):
-                return self._propagate(theta, start, tolerance, convexity)
+                return self._propagate(theta, *start, tolerance, convexity)
             if near is None:  # it is then no accident of one far θ
                 self.convexity = convexity - 0.01
-        return self._propagate(theta, start, tolerance, last)
+        return self._propagate(theta, *start, tolerance, last)
 
-    def _start(self, theta: Floats) -> Point:
-        start = super()._approximate(theta, None, 0.1)
-        start.factors = np.vstack([start.factors, 0 * start.factors])
+    def _start(self, theta: Floats) -> tuple[Floats, Floats]:
+        """η near the mode of x, and the factors that expand the likelihood there."""
+        origin = np.zeros(self.system.layout.size)
+        _, eta, terms, _, step = self._mode([origin], self.parameters(theta), _START_DECREMENT)
+        along, factors = self.system.spread(step), np.zeros((4, len(eta)))
+        factors[[SLOPE, CURVATURE]] = terms[1] + terms[2] * along, -terms[2]
         for part, rows in self.likelihood.repeat_visits:
-            start.factors[LINK, rows][part.sites :] = 1 / np.bincount(part.site)[part.site]
-        return start
+            factors[LINK, rows][part.sites :] = 1 / np.bincount(part.site)[part.site]
+        return eta + along, factors
 
-    def _propagate(self, theta: Floats, near: Point, tolerance: float, convexity: float) -> Point:
+    def _propagate(
+        self, theta: Floats, eta: Floats, start: Floats, tolerance: float, convexity: float
+    ) -> Point:
         """Each round tries a `share` of a `change` to the last factors that were sound."""
         system, parameters, share, last_error = self.system, self.parameters(theta), 1.0, np.inf
-        eta, sound = near.eta, self._tamed(near.factors, 0.0)
-        change = near.factors - sound
+        sound = self._tamed(start, 0.0)
+        change = start - sound
         for _ in range(_MOST_ROUNDS):
             if share < _LEAST_SHARE:
                 break
@@ -69,7 +75,8 @@ class Propagation(Laplace):
             if (error := self._product(wanted, wanted, variance)) < tolerance:
                 prior = x @ system.prior.times(self.prior, x) + system.factor.log_determinant()
                 value = found[-1].sum() + self.likelihood.constant(parameters) - prior / 2
-                return Point(theta, parameters, x, moved, factors, variance, 0 * x, float(value))
+                onward = factors + share * wanted
+                return Point(theta, parameters, x, moved, factors, onward, variance, 0 * x, value)
             # Another θ's factors can leave P all but singular.
             wild = last_error == np.inf and error > len(eta) and share > 0.2 and change.any()
             if wild or not error <= 4 * last_error + 1:

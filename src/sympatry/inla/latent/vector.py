@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from sympatry.core.geo import Floats
@@ -18,10 +19,12 @@ from sympatry.inla.linalg.cholesky import (
     Factor,
     Plan,
     adjacency,
+    bordered,
     minimum_degree,
     nested_dissection,
     require_room,
 )
+from sympatry.inla.linalg.condensed import CondensedFactor, CondensedPlan, is_worth_condensing
 from sympatry.inla.mesh.places import Rows
 
 Effect = Field | Groups | Curve | Fixed
@@ -173,39 +176,41 @@ class Prior:
 class Structure:
     """The posterior precision's pattern, the plan to factorise it, and room for its factor.
 
-    `kept` is the part of the pattern that predictions need, among the sparse unknowns.
+    `kept` is the part of the pattern that predictions need, among the sparse unknowns, and
+    `observed` marks those of them that the data bear on.
     """
 
-    def __init__(self, layout: Layout, kept: sparse.csr_array) -> None:
+    def __init__(self, layout: Layout, kept: sparse.csr_array, observed: NDArray[np.bool_]) -> None:
         size, split = layout.size, layout.split
         require_room(4.0 * size * (size - split))
         self.layout, self.kept, self.prior = layout, kept, Prior(layout)
-        kept_rows, kept_columns = entries_of(kept)
-        lower = self.prior.pattern[:split, :split] + kept.astype(bool)
-        graph = sparse.csr_array(lower + lower.T)
-        order = np.r_[self._order(graph), split:size]
-        border = sparse.csr_array(np.ones((size - split, size), bool))
-        # Planning reads only the entries that come before the diagonal in the order.
-        graph.resize((split, size))
-        self.plan = plan = Plan(sparse.vstack([graph, border], format="csr"), order)
-        self.factor = Factor(plan)
+        self.factor = self._factor(observed)
+        self.plan = plan = self.factor.plan
         self.prior_slots = plan.slots(self.prior.rows, self.prior.columns)
-        self.kept_slots = plan.slots(kept_rows, kept_columns)
+        self.kept_slots = plan.slots(*entries_of(kept))
         dense = np.arange(size - split)
-        self.tail = plan.column_start[plan.rank + 1] - len(dense)
+        self.tail = plan.ends - len(dense)
         low, high = np.minimum.outer(dense, dense), np.maximum.outer(dense, dense)
         self.corner_slots = self.tail[split + low] + high
 
-    def _order(self, graph: sparse.csr_array) -> Ints:
-        layout = self.layout
+    def _factor(self, observed: NDArray[np.bool_]) -> Factor | CondensedFactor:
+        layout, split = self.layout, self.layout.split
+        lower = self.prior.pattern[:split, :split] + self.kept.astype(bool)
+        graph = sparse.csr_array(lower + lower.T)
         large = [name for name, effect in layout.sparse.items() if not _is_few(effect)]
         if not large:
-            return np.arange(layout.split)
-        if len(large) > 1 or not isinstance(field := layout.sparse[large[0]], Field):
-            return minimum_degree(graph)
-        own = layout.unknowns[large[0]]
-        first = nested_dissection(graph[own, own], field.sweeps()) + own.start
-        return np.r_[first, : own.start, own.stop : layout.split]
+            order = np.arange(split)
+        elif len(large) > 1 or not isinstance(field := layout.sparse[large[0]], Field):
+            order = minimum_degree(graph)
+        else:
+            own = layout.unknowns[large[0]]
+            unknowns = np.r_[own].reshape(field.layers, -1)
+            if is_worth_condensing(field.layers, is_idle := ~observed[unknowns].any(axis=0)):
+                space, sweep = graph[unknowns[0]][:, unknowns[0]], field.mesh.sweeps()[0]
+                return CondensedFactor(CondensedPlan(layout.size, unknowns, space, is_idle, sweep))
+            first = nested_dissection(graph[own, own], field.sweeps()) + own.start
+            order = np.r_[first, : own.start, own.stop : split]
+        return Factor(Plan(bordered(graph, layout.size - split), np.r_[order, split : layout.size]))
 
     @cached_property
     def border_slots(self) -> Ints:
@@ -246,7 +251,8 @@ class System(Structure):
 
     def __init__(self, layout: Layout, blocks: Sequence[tuple[Projection, Floats]]) -> None:
         rows = Projection.stacked([own for own, _ in blocks])
-        super().__init__(layout, kept_pattern(layout, rows))
+        observed = np.bincount(rows.unknowns[rows.weight != 0], minlength=layout.split) > 0
+        super().__init__(layout, kept_pattern(layout, rows), observed)
         # Rows that touch the same part of the factor are kept together, for the processor's cache.
         self.orders = [
             np.argsort(self.plan.rank[own.unknowns].min(axis=1, initial=layout.size), kind="stable")

@@ -7,6 +7,7 @@ over a panel's lower rows lies in a workspace at square[s], and `relative` place
 the parent's panel. Unsigned indices spare the inner loops a test for negative ones.
 """
 
+import numba
 from numpy import uint64
 
 from sympatry.core.geo import Floats
@@ -109,3 +110,13 @@ def substitute(
             work[i] = x[uint64(rows[uint64(row_start[s] + i)])]
         blas.gemv((TRANSPOSED, r, w, -1.0, factor[panel[s] + w :], w + r, work, 1, 1.0, own, 1))
         blas.trmv((LOWER, TRANSPOSED, PLAIN, w, factor[panel[s] :], w + r, own, 1))
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def add_row_products(one: Floats, other: Floats, pairs: Ints, out: Floats) -> None:
+    """Add the entries of one @ other.T at some rows and columns, (2, n), to `out`."""
+    for i in range(len(out)):
+        row, column, total = uint64(pairs[0, i]), uint64(pairs[1, i]), 0.0
+        for j in range(one.shape[1]):
+            total += one[row, j] * other[column, j]
+        out[i] += total

@@ -50,6 +50,14 @@ def adjacency(graph: sparse.csr_array) -> tuple[Ints, Ints]:
     return graph.indptr.astype(np.int64, copy=False), graph.indices.astype(np.int64, copy=False)
 
 
+def bordered(graph: sparse.csr_array, count: int) -> sparse.csr_array:
+    """With `count` more vertices, linked to all, for a plan that eliminates them last."""
+    size = graph.shape[0] + count
+    # Planning reads only the entries that come before the diagonal in the order.
+    wider = sparse.csr_array((graph.data, graph.indices, graph.indptr), (graph.shape[0], size))
+    return sparse.vstack([wider, sparse.csr_array(np.ones((count, size), bool))], format="csr")
+
+
 def _inverse_of(order: Ints) -> Ints:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
@@ -92,6 +100,7 @@ class Plan:
         heights = np.repeat(widths + depths, widths)
         self.column_start = _starts(heights)
         self.diagonal = self.column_start[:-1] + np.arange(size) - self.first[self.owner]
+        self.ends = self.column_start[self.rank + 1]  # of each unknown's column
         self._lay_out_workspace(widths, depths, above, panel)
 
     def _lay_out_workspace(self, widths: Ints, depths: Ints, above: Ints, panel: Ints) -> None:
@@ -113,17 +122,20 @@ class Plan:
         """Where entries of the pattern, on either side of the diagonal, are kept."""
         one, other = self.rank[rows], self.rank[columns]
         column = np.minimum(one, other)
-        within = self._panel_rows(self.owner[column], np.maximum(one, other))
-        return self.column_start[column] + within
+        within = self._panel_rows(self.owner[column].ravel(), np.maximum(one, other).ravel())
+        return self.column_start[column] + within.reshape(column.shape)
 
 
 class Factor:
-    """A matrix on a plan's pattern. Fill `values` at the plan's slots, then call `factorise`."""
+    """A matrix on a plan's pattern. Fill `values` at the plan's slots, then call `factorise`.
 
-    def __init__(self, plan: Plan) -> None:
+    The values and the inverse may have more `entries` than the plan, which are left alone.
+    """
+
+    def __init__(self, plan: Plan, entries: int | None = None) -> None:
         self.plan = plan
-        self.values = np.zeros(plan.entries)
-        self._inverse = np.empty(plan.entries)
+        self.values = np.zeros(entries or plan.entries)
+        self._inverse = np.empty_like(self.values)
         self._work = np.zeros(plan.workspace)
         self._status = np.zeros(1, np.int64)
 
