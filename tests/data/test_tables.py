@@ -11,7 +11,7 @@ from sympatry.core.errors import InputError
 from sympatry.data.formats import delimited, layout
 from sympatry.data.formats.columns import find_column
 from sympatry.data.formats.tables import read_table
-from sympatry.data.formats.text import read_text
+from sympatry.data.formats.text import decoded
 
 HEADER = "species,lon,lat,rain\n"
 ROWS = ["Myotis émarginé,-1.5,52.25,1200.5\n", "Plecotus,0.125,51,980\n", "Plecotus,2,50.5,1100\n"]
@@ -208,8 +208,8 @@ def test_columns_are_found_whatever_their_case_spacing_or_unit():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("text", ['title = "Río ’Frío’ 51°"\n', "é", "°°±±§§¤¤ Ã© ¿¿\n", "ab"])
-def test_text_is_read_in_each_usual_encoding(saved, text, encoding):
-    assert read_text(saved(text.replace("\n", "\r\n").encode(encoding))) == text
+def test_text_is_read_in_each_usual_encoding(text, encoding):
+    assert decoded(text.encode(encoding)) == text
 
 
 @given(

@@ -6,7 +6,7 @@ from typing import Any
 
 from sympatry.core.confinement import require_readable
 from sympatry.core.files import shown_from
-from sympatry.data.formats.references import members_of
+from sympatry.data.formats.archives import members_of
 from sympatry.data.formats.vectors import SHAPEFILE_PARTS, holds_shapes
 from sympatry.data.layers.opening import SIDE_FILES, SUFFIXES, VECTOR_SUFFIXES
 from sympatry.study import Study

@@ -169,10 +169,7 @@ def _labels(table: Table, column: str) -> pd.Index:
 def _abundances(table: Table, header: list[str], rows: pd.Index, gaps: bool) -> pd.DataFrame:
     if not (wanted := species_columns.possible_species(table, header)):
         raise InputError(f"{table.name} has no columns of species, only {listing(table.header)}.")
-    if gaps:
-        found = np.column_stack([responses.read_responses(table, column) for column in wanted])
-    else:
-        found = responses.read_matrix(table, wanted)
+    found = responses.read_matrix(table, wanted, gaps)
     for column, values in zip(wanted, found.T, strict=True):
         _require_amounts(table, column, values, gaps)
     return pd.DataFrame(found, index=rows, columns=wanted)

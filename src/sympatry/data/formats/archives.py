@@ -33,6 +33,7 @@ class Member:
     size: int
     open: Opener
     path: Path | None = None  # if it lies on disk as it is
+    address: str = ""  # by which GDAL can open it, if it can
 
     @property
     def suffix(self) -> str:
@@ -44,9 +45,9 @@ class Member:
             return stream.read(size)
 
 
-def on_disk(path: Path, name: str | None = None) -> Member:
+def on_disk(path: Path) -> Member:
     """A file, decompressed as it is read if it is gzip, bzip2 or xz."""
-    plain = Member(name or path.name, path.stat().st_size, lambda: path.open("rb"), path)
+    plain = Member(path.name, path.stat().st_size, lambda: path.open("rb"), path, str(path))
     start = plain.start(8)
     for magic, module in _COMPRESSIONS.items():
         if start.startswith(magic):
@@ -71,11 +72,20 @@ def in_zip(archive: Member) -> dict[str, Member]:
         raise InputError(f"{archive.name} is locked with a password. Unpack it first.")
     packed = min(archive.size, sum(entry.compress_size for entry in entries))
     _require_modest(archive.name, sum(entry.file_size for entry in entries), packed)
-    return {
-        entry.filename: Member(entry.filename, entry.file_size, partial(_unzipped, archive, entry))
-        for entry in entries
-        if not entry.is_dir() and not _is_litter(entry.filename)
-    }
+    members = {}
+    for entry in entries:
+        if not entry.is_dir() and not _is_litter(name := entry.filename):
+            opener, address = partial(_unzipped, archive, entry), f"/vsizip/{{{archive.address}}}/"
+            members[name] = Member(name, entry.file_size, opener, None, address + name)
+    return members
+
+
+def members_of(path: Path) -> dict[str, Member]:
+    """The files in a zip on disk."""
+    try:
+        return in_zip(on_disk(path))
+    except DAMAGE:
+        raise InputError(f"{path} is not a complete zip file. Download it again.") from None
 
 
 def _is_litter(name: str) -> bool:

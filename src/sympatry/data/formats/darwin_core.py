@@ -15,6 +15,7 @@ from sympatry.data.formats.delimited import Delimited
 from sympatry.data.formats.source import Source
 
 _MAX_META_BYTES = 2**22
+_KEY = ""  # among the terms, the column that joins an extension to the core
 
 
 @dataclass
@@ -22,21 +23,18 @@ class _Part:
     """The core or an extension. Each term has a column, a default, or both."""
 
     files: list[Delimited]
-    key: int | None
     terms: dict[str, tuple[int | None, str]]
 
-    def read(self, terms: list[str], with_key: bool) -> dict[str, pa.ChunkedArray]:
-        """The terms' columns and, under the name "", the one that joins the parts."""
-        wanted = {term: self.terms[term] for term in terms}
-        wanted |= {"": (self.key, "")} if with_key else {}
+    def read(self, terms: list[str]) -> dict[str, pa.ChunkedArray]:
+        """The columns of those of the terms that this part has."""
+        wanted = {term: self.terms[term] for term in terms if term in self.terms}
         positions = sorted({index for index, _ in wanted.values() if index is not None} or {0})
         pieces = zip(*(file.read(positions) for file in self.files), strict=True)
+        read: dict[int | None, pa.ChunkedArray]
         read = dict(zip(positions, map(_end_to_end, pieces), strict=True))
-        rows = len(read[positions[0]])
-        return {
-            term: _filled(read.get(-1 if i is None else i), d, rows)
-            for term, (i, d) in wanted.items()
-        }
+        nothing = np.zeros(len(read[positions[0]]), np.int8)
+        read[None] = pa.chunked_array([pa.DictionaryArray.from_arrays(nothing, [""])])
+        return {term: _filled(read[index], default) for term, (index, default) in wanted.items()}
 
 
 def from_darwin_core(meta: Member, members: dict[str, Member]) -> Source:
@@ -57,18 +55,18 @@ def from_darwin_core(meta: Member, members: dict[str, Member]) -> Source:
         raise
     except (ElementTree.ParseError, ValueError, LookupError, TypeError) as fault:
         raise InputError(f"The archive's {meta.name} cannot be understood: {fault}.") from None
-    header = list(own.terms | (parent.terms if parent else {}))
+    header = [term for term in own.terms | (parent.terms if parent else {}) if term != _KEY]
 
     def read(wanted: list[int]) -> list[pa.ChunkedArray]:
         terms = [header[i] for i in wanted]
-        columns = own.read([t for t in terms if t in own.terms], parent is not None)
+        columns = own.read([*terms, _KEY] if parent else terms)
         if parent is not None:
-            shared = parent.read([t for t in terms if t in parent.terms], True)
-            keys = parsing.as_strings(shared.pop("")).combine_chunks()
-            rows = pc.index_in(parsing.as_strings(columns[""]), keys)
+            shared = parent.read([*terms, _KEY])
+            keys = parsing.as_strings(shared.pop(_KEY)).combine_chunks()
+            rows = pc.index_in(parsing.as_strings(columns[_KEY]), keys)
             for term, values in shared.items():
                 inherited = parsing.as_strings(values).take(rows).fill_null("")
-                columns[term] = _filled(columns.get(term), inherited, len(rows))
+                columns[term] = _filled(columns.get(term, inherited), inherited)
         return [columns[term] for term in terms]
 
     return Source(header, read)
@@ -84,12 +82,9 @@ def _part(element: ElementTree.Element, meta: Member, members: dict[str, Member]
             name = f"dwciri:{name}"
         if name not in terms or "/dwc/terms/" in term:
             terms[name] = (None if index is None else int(index), field.get("default", ""))
-    keys = [
-        int(e.attrib["index"])
-        for e in element
-        if e.tag.lower().rpartition("}")[2] in ("id", "coreid")
-    ]
-    indices = [*keys, *(index for index, _ in terms.values() if index is not None)]
+    keys = (own for own in element if own.tag.lower().rpartition("}")[2] in ("id", "coreid"))
+    terms[_KEY] = next((int(own.attrib["index"]) for own in keys), None), ""
+    indices = [index for index, _ in terms.values() if index is not None]
     separator = element.get("fieldsTerminatedBy", ",").replace("\\t", "\t")
     quote = element.get("fieldsEnclosedBy", "" if separator == "\t" else '"') or None
     encoding = element.get("encoding", "utf_8")
@@ -111,7 +106,7 @@ def _part(element: ElementTree.Element, meta: Member, members: dict[str, Member]
         )
     if not files:
         raise ValueError("it names no file")
-    return _Part(files, keys[0] if keys else None, terms)
+    return _Part(files, terms)
 
 
 def _end_to_end(pieces: tuple[pa.ChunkedArray, ...]) -> pa.ChunkedArray:
@@ -122,15 +117,9 @@ def _end_to_end(pieces: tuple[pa.ChunkedArray, ...]) -> pa.ChunkedArray:
     )
 
 
-def _filled(
-    column: pa.ChunkedArray | None, default: "str | pa.ChunkedArray", rows: int
-) -> pa.ChunkedArray:
+def _filled(column: pa.ChunkedArray, default: "str | pa.ChunkedArray") -> pa.ChunkedArray:
     """A column with a default in its empty cells."""
-    if column is None and isinstance(default, str):
-        return pa.chunked_array(
-            [pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [default])]
-        )
-    if column is None or not len(default):
-        return default if column is None else column
+    if not len(default):
+        return column
     text = parsing.as_strings(column)
     return pc.if_else(pc.equal(text, ""), default, text)

@@ -3,7 +3,7 @@
 import calendar
 import datetime as dt
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,23 +11,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sympatry.core.errors import Choice, InputError
 from sympatry.core.geo import Floats
 from sympatry.data.formats import columns, parsing
+from sympatry.data.formats.fills import FILL_VALUE
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table
 
 # Start, end (not included) and the time that stands for the span.
 Span = tuple[float, float, float]
 _UNDATED: Span = (np.nan, np.nan, np.nan)
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 
+_NUMBER = re.compile(r"(?!\d\d\.\d{4}$)-?\d+(?:[.,]\d+)?", re.ASCII)  # 06.2019 is a month
 _NUMERIC = re.compile(
     r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?|(?:(\d\d?)[-/. ]+)?(\d\d?)[-/. ]+(\d{4})", re.ASCII
 )
-_CLOCK = (
+CLOCK = (
     r"(?i)(?:T|,? +)\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
     r"(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?"
 )
@@ -69,16 +71,14 @@ class Dates:
         """The rows' times under each reading."""
         return [parsing.spread(self.codes, spans[:, 2], np.nan) for spans in self.spans]
 
-    def agreed(self, test: Callable[[Floats, Floats], Mask], matters: Mask) -> Mask:
-        """The rows whose start and end pass a test, which must not depend on the reading."""
-        passed = [parsing.spread(self.codes, test(s[:, 0], s[:, 1]), False) for s in self.spans]
-        self.require_agreement((passed[0] != passed[-1]) & matters)
-        return passed[0]
+    def passing(self, test: Callable[[Floats], Mask], rows: NDArray[np.integer]) -> Mask:
+        """Which of some dated rows have a span that passes a test, under either reading."""
+        return self.agreed([test(spans)[self.codes[rows]] for spans in self.spans], rows)
 
-    def require_agreement(self, differs: Mask) -> None:
-        """Refuse if the result for any row hangs on which is the day and which the month."""
-        if differs.any():
-            row = int(np.argmax(differs))
+    def agreed(self, answers: Sequence[NDArray], rows: NDArray[np.integer]) -> NDArray:
+        """The answer for some rows under each reading, unless it hangs on which is the day."""
+        if answers[1:] and not (same := np.isclose(answers[0], answers[1], equal_nan=True)).all():
+            row = rows[np.argwhere(~same)[0, 0]]
             raise InputError(
                 f"{self.where}, data row {row + 1}: the date {self.labels[self.codes[row]]!r} "
                 "could have the day or the month first, and here it matters. Set day_first to "
@@ -89,6 +89,7 @@ class Dates:
                     Choice("The month comes first", {"day_first": False}),
                 ],
             )
+        return answers[0]
 
 
 def date_columns(table: Table, named: str | None) -> dict[str, str]:
@@ -99,12 +100,9 @@ def date_columns(table: Table, named: str | None) -> dict[str, str]:
     if "date" in found and is_geodetic(table, found["date"]):
         del found["date"]
     if named is not None and (column := str(table.find(named=named))) != found.get("date"):
-        is_year = column == found.get("year")
-        return (
-            {p: c for p, c in found.items() if p in ("year", "month", "day")}
-            if is_year
-            else {"date": column}
-        )
+        if column != found.get("year"):
+            return {"date": column}
+        return {part: own for part, own in found.items() if part not in ("date", "end")}
     if "date" in found or "year" in found:
         return found
     return {"date": column} if (column := table.find(columns.TIME) or "") else {}
@@ -115,9 +113,8 @@ def is_geodetic(table: Table, column: str) -> bool:
     if columns.folded(column) != "datum":
         return False
     labels = table.text(column).categories[:100]
-    return 2 * sum(label[0].isalpha() and np.isnan(span(label)[0]) for label in labels) > len(
-        labels
-    )
+    words = [label for label in labels if label[0].isalpha() and np.isnan(span(label)[0])]
+    return 2 * len(words) > len(labels)
 
 
 def read_dates(table: Table, parts: dict[str, str], day_first: bool | None, named: bool) -> Dates:
@@ -140,9 +137,8 @@ def read_dates(table: Table, parts: dict[str, str], day_first: bool | None, name
     if _are_occasions(columns.folded(column), numbers, spans[0, :, 0]):
         spans = np.array([[_occasion(number) for number in numbers]])
     if named and "date" not in parts:  # the user asked for years, whatever else is known
-        spans[..., 2] = np.where(
-            spans[..., 1] > spans[..., 0], np.floor(spans[..., 0]), spans[..., 2]
-        )
+        start, end, time = spans.T
+        np.floor(start, out=time, where=end > start)
     filled = parsing.is_filled(text)
     unreadable = filled & np.isnan(parsing.spread(text.codes, spans[0, :, 0], np.nan))
     if named and 2 * unreadable.sum() > filled.sum():
@@ -156,7 +152,7 @@ def _are_occasions(heading: str, numbers: Floats, as_dates: Floats) -> bool:
         return False
     earliest = np.where(numbers < 10**6, 1970, 1700)  # eight digits seldom make a date by chance
     plausible = (as_dates >= earliest) & (as_dates < dt.date.today().year + 1)
-    return bool(_OF_OCCASIONS.search(heading) or not plausible[numbers != parsing.FILL_VALUE].all())
+    return bool(_OF_OCCASIONS.search(heading) or not plausible[numbers != FILL_VALUE].all())
 
 
 def _joined(table: Table, parts: dict[str, str]) -> pa.ChunkedArray:
@@ -181,7 +177,7 @@ def _joined(table: Table, parts: dict[str, str]) -> pa.ChunkedArray:
 
 
 def _without_clock(text: pa.Array) -> pa.Array:
-    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, _CLOCK + r"|\.0$", ""))
+    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, CLOCK + r"|\.0$", ""))
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(parsing.NO_VALUE)), "", text)
 
 
@@ -212,9 +208,7 @@ def span(text: str, day_first: bool = True) -> Span:
 
 
 def _single(text: str, day_first: bool) -> Span:
-    if re.fullmatch(r"-?\d+(?:[.,]\d+)?", text, re.ASCII) and not re.fullmatch(
-        r"\d\d\.\d{4}", text
-    ):
+    if _NUMBER.fullmatch(text):
         return _from_number(float(text.replace(",", ".")))
     # The usual spellings skip the parser, which is slow, and has no 00 for an unknown day.
     if usual := _NUMERIC.fullmatch(text):
@@ -228,9 +222,7 @@ def _single(text: str, day_first: bool) -> Span:
 
 
 def _occasion(number: float) -> Span:
-    return (
-        _UNDATED if number == parsing.FILL_VALUE else (number, number + (number % 1 == 0), number)
-    )
+    return _UNDATED if number == FILL_VALUE else (number, number + (number % 1 == 0), number)
 
 
 def _from_number(number: float) -> Span:
@@ -248,9 +240,8 @@ def _from_number(number: float) -> Span:
 
 
 def _from_words(text: str, day_first: bool) -> Span:
-    whole_month = re.fullmatch(
-        r"[^\W\dIVX][^\W\d]+[ -]\d\d", text
-    )  # a spreadsheet's Jun-19 is in 2019
+    # A spreadsheet's Jun-19 is in 2019.
+    whole_month = re.fullmatch(r"[^\W\dIVX][^\W\d]+[ -]\d\d", text)
     text = f"1 {text}" if whole_month else text
     year_first = bool(re.match(r"\d{4}", text))
     # A part that the text leaves out comes from the default, so two defaults reveal it.
@@ -281,51 +272,14 @@ def _calendar(year: int, month: int, day: int = 0) -> Span:
     return start, end, (start + end) / 2
 
 
-def limit(what: str, value: object) -> Span:
-    """The span of a filter's `start` or `end`."""
-    text = re.sub(_CLOCK, "", str(value)).removesuffix(".0")
-    found = [reading for first in (True, False) if not np.isnan((reading := span(text, first))[0])]
-    if len(set(found)) != 1:
-        raise InputError(
-            f"Cannot read {what} = {value!r}. Write it as 2019, 2019-06 or 2019-06-30."
-        )
-    return found[0]
+def days_of(time: ArrayLike) -> NDArray[np.datetime64]:
+    """The day in which each decimal year falls, or NaT."""
+    time = np.asarray(time, float)
+    years = np.add.outer([0, 1], np.floor(time) - 1970).astype("M8[Y]")
+    start, end = years.astype("M8[D]")
+    return start + (end - start) * (time % 1 + ROUNDING / 2)
 
 
-def between(first: float, last: float) -> Callable[[Floats, Floats], Mask]:
-    """The test that a span lies wholly inside a period."""
-    return lambda start, end: (start >= first - _ROUNDING) & (end <= last + _ROUNDING)
-
-
-def within_a_month(start: Floats, end: Floats) -> Mask:
-    """The test that a span is no longer than a month."""
-    return end - start <= 31 / 365 + _ROUNDING
-
-
-def in_months(months: Iterable[int | str]) -> Callable[[Floats, Floats], Mask]:
-    """The test that a span touches no other months than these (1 to 12, or their names)."""
-    wanted = {_month_number(month) for month in months}
-    others = np.cumsum([0, *(month not in wanted for month in [*range(1, 13)] * 2)])
-
-    def test(start: Floats, end: Floats) -> Mask:
-        first = _months(start + _ROUNDING)
-        length = np.clip(_months(end - _ROUNDING) - first + 1, 1, 12)
-        return (others[first % 12 + length] == others[first % 12]) & ~np.isnan(start)
-
-    return test
-
-
-def _month_number(month: int | str) -> int:
-    number = int(month) if str(month).isdecimal() else parser.parserinfo().month(str(month)[:3])
-    if number is None or not 1 <= number <= 12:
-        raise InputError(f"{month!r} is not a month. Give months as numbers from 1 to 12.")
-    return number
-
-
-def _months(time: Floats) -> NDArray[np.int64]:
-    """Months since January 1970."""
-    time = np.nan_to_num(time)
-    year = (np.floor(time) - 1970).astype(np.int64).astype("M8[Y]")
-    days = ((year + np.timedelta64(1, "Y")).astype("M8[D]") - year.astype("M8[D]")).astype(np.int64)
-    day = year.astype("M8[D]") + (time % 1 * days).astype(np.int64)
-    return day.astype("M8[M]").astype(np.int64)
+def months_of(time: ArrayLike) -> Floats:
+    """The month in which each decimal year falls, counted from the start of year 0."""
+    return (days_of(time).astype("M8[M]") - np.datetime64("0000-01")) / np.timedelta64(1, "M")

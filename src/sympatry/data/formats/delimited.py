@@ -16,8 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sympatry.core.errors import InputError
-from sympatry.data.formats import columns, layout, parsing
+from sympatry.data.formats import columns, layout, numbers
 from sympatry.data.formats.archives import Member
+from sympatry.data.formats.parsing import any_true
 from sympatry.data.formats.source import Source
 from sympatry.data.formats.text import encoding_of
 
@@ -137,7 +138,7 @@ class Delimited:
         )
         if self.quote and (
             block.rstrip().count(b"\n") + 1 != len(table)
-            or any(_any(pc.starts_with(column, ' "')) for column in table.columns)
+            or any(any_true(pc.starts_with(column, ' "')) for column in table.columns)
         ):
             raise _Irregular
         if self._may_hold_other_rows(table):
@@ -160,7 +161,7 @@ class Delimited:
         """Whether any row could be blank, a comment, a total or a second header."""
         first = table.column(0)
         heading = re.escape(self.header[0]) or "#"
-        if _any(pc.match_substring_regex(first, f"^(?:#|{heading}$|{layout.SUMMARY}$)")):
+        if any_true(pc.match_substring_regex(first, f"^(?:#|{heading}$|{layout.SUMMARY}$)")):
             return True
         for name in table.column_names:
             table = table.filter(pc.equal(pc.ascii_trim_whitespace(table[name]), ""))
@@ -181,7 +182,7 @@ def open_delimited(file: Member) -> Source:
         sample = file.start(MAX_LINE)
     if not whole and not sample.startswith((b"\xff\xfe", b"\xfe\xff")):
         sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1 or None]
-    encoding = encoding_of(sample).replace("ascii", "utf_8")
+    encoding = encoding_of(sample)
     text = sample.decode(encoding).removeprefix("\ufeff")
     if not whole:
         lines_in_sample = max(text.count("\n"), text.count("\r"))
@@ -246,11 +247,11 @@ def _has_stray_quote(lines: list[str], separator: str) -> bool:
 
 
 def _decimal_mark(sample: list[str], separator: str) -> str | None:
-    mark = parsing.decimal_mark(set(sample))
+    mark = numbers.decimal_mark(sample)
     if separator in ", ":
-        has_points = any("." in cell and parsing.is_number(cell) for cell in sample)
+        has_points = any("." in cell and numbers.is_number(cell) for cell in sample)
         return "," if mark == "," and not has_points else "."
-    if mark is None and separator == ";" and any("," in c and parsing.is_number(c) for c in sample):
+    if mark is None and separator == ";" and any("," in c and numbers.is_number(c) for c in sample):
         return ","
     return mark
 
@@ -275,10 +276,6 @@ def _whole_lines(stream: IO[bytes], encoding: str) -> Iterator[bytes]:
 
 
 def _unquoted(column: pa.Array) -> pa.Array:
-    if _any(pc.starts_with(column, '"')):
+    if any_true(pc.starts_with(column, '"')):
         return pc.replace_substring_regex(column, _ENCLOSED, r"\1")
     return column
-
-
-def _any(mask: pa.Array | pa.ChunkedArray) -> bool:
-    return bool(pc.any(mask).as_py())

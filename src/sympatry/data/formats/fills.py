@@ -12,6 +12,7 @@ Values = NDArray[np.float32]
 Numbers = NDArray[np.number]  # as they are stored
 Tags = Mapping[str, object]
 
+FILL_VALUE = -9999.0  # MaxEnt's, which also stands in any column of a table
 _CERTAIN = (-9999, -9999.9, -99999, -999999, -32768, -32767, -(2**31), 2**31 - 1, 2**32 - 1)
 _HUGE = 1e19
 # In a file with no tag, these count as fills when they lie far from all other values.

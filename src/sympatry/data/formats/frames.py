@@ -1,21 +1,21 @@
 """Tables whose columns already have types: data frames, Parquet and vector files."""
 
-import io
 import json
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import shapely
 
 from sympatry.core.errors import InputError, require_choice
 from sympatry.data.formats import layout
 from sympatry.data.formats.archives import Member
 from sympatry.data.formats.references import admit_vector
 from sympatry.data.formats.source import Source, which_sheet
-from sympatry.data.formats.vectors import SHAPEFILE_PARTS
+from sympatry.data.formats.vectors import pyogrio_for
 
 GEOPACKAGE, SHAPEFILE, PARQUET = b"SQLite format 3\0", b"\0\0\x27\x0a", b"PAR1"
 
@@ -44,8 +44,6 @@ def from_frame(frame: pd.DataFrame) -> Source:
 
 def _from_pandas(values: pd.Series | pd.Index) -> pa.ChunkedArray:
     if values.dtype.name == "geometry":
-        import shapely
-
         return pa.chunked_array([pa.array(shapely.to_wkb(values.to_numpy()), pa.binary())])
     try:
         return _plain(pa.array(values.array.copy(), from_pandas=True))
@@ -82,33 +80,31 @@ def from_parquet(parts: list[Member]) -> Source:
         with part.open() as stream:
             return parquet.read_metadata(stream)
 
-    def read(wanted: list[int]) -> list[pa.ChunkedArray]:
-        return layout.gathered(
-            blocks([schema.names[i] for i in wanted]), len(wanted), parts[0].name
-        )
-
-    def blocks(names: list[str]) -> Iterator[list[pa.Array]]:
+    def blocks(wanted: list[int]) -> Iterator[list[pa.Array]]:
+        names = [header[i] for i in wanted]
         for part in parts:
             with part.open() as stream:
-                for batch in parquet.ParquetFile(stream).iter_batches(
-                    columns=names, use_threads=False
-                ):
+                file = parquet.ParquetFile(stream)
+                for batch in file.iter_batches(columns=names, use_threads=False):
                     batch.validate(full=True)
                     yield [_plain(batch[name]).combine_chunks() for name in names]
 
     descriptions = [about(part) for part in parts]
     layout.require_rows(sum(description.num_rows for description in descriptions), parts[0].name)
-    schema = descriptions[0].schema.to_arrow_schema()
+    header = descriptions[0].schema.to_arrow_schema().names
     geo = json.loads((descriptions[0].metadata or {}).get(b"geo", "{}"))
     geometry = geo.get("primary_column")
     crs = geo["columns"][geometry].get("crs") if geometry else None
-    return Source(list(schema.names), read, crs=crs, geometry=geometry)
+    return Source(
+        header,
+        lambda wanted: layout.gathered(blocks(wanted), len(wanted), parts[0].name),
+        crs=crs,
+        geometry=geometry,
+    )
 
 
 def from_geojson(text: str, name: str) -> Source:
     """GeoJSON features, or a JSON list of records. It is read here so that no link is followed."""
-    import shapely
-
     try:
         content = json.loads(text)
         if isinstance(content, list) or "results" in content:
@@ -124,24 +120,21 @@ def from_geojson(text: str, name: str) -> Source:
             f"{name} is not GeoJSON with features, or it is damaged ({fault})."
         ) from None
     frame["geometry"] = shapely.to_wkb(shapely.from_geojson(shapes, on_invalid="ignore"))
-    plain = from_frame(frame)
-    return Source(plain.header, plain.read, crs=crs, geometry="geometry")
+    return replace(from_frame(frame), crs=crs, geometry="geometry")
 
 
 def _objects(records: list[dict[str, object]]) -> pd.DataFrame:
     return pd.DataFrame(records, index=range(len(records)), dtype=object)
 
 
-def from_vectors(file: Member, beside: dict[str, Member], layer: str | None) -> Source:
+def from_vectors(file: Member, layer: str | None) -> Source:
     """A GeoPackage or a shapefile. Only these two, known by their first bytes, ever reach GDAL."""
-    import pyogrio
-    from pyogrio.errors import DataLayerError, DataSourceError
-
     if file.path:
         admit_vector(file.path)
-    place: Path | bytes = file.path or _repacked(file, beside)
+    # Inside a zip, GDAL could only read a database from its start again and again.
+    place = file.address if file.path or file.suffix == ".shp" else file.start(-1)
     warnings.filterwarnings("ignore", "File /vsimem.*non conformant file extension")
-    try:
+    with pyogrio_for(file.name) as pyogrio:
         layers = dict(pyogrio.list_layers(place).tolist())
         points = [name for name, kind in layers.items() if kind and "Point" in kind]
         choices = points or [name for name, kind in layers.items() if kind] or list(layers)
@@ -149,8 +142,6 @@ def from_vectors(file: Member, beside: dict[str, Member], layer: str | None) -> 
             raise which_sheet(file.name, "are all layers", choices)
         require_choice(f"layer of {file.name},", layer or choices[0], layers)
         about, table = pyogrio.read_arrow(place, layer=layer or choices[0])
-    except (DataSourceError, DataLayerError) as fault:
-        raise InputError(f"Cannot read {file.name}: {fault}") from None
     geometry = (about["geometry_name"] or "wkb_geometry") if about["geometry_type"] else None
     columns = [getattr(c.combine_chunks(), "storage", c) for c in table.columns]
     return Source(
@@ -159,18 +150,3 @@ def from_vectors(file: Member, beside: dict[str, Member], layer: str | None) -> 
         crs=None if "Undefined" in (about["crs"] or "") else about["crs"],
         geometry=geometry,
     )
-
-
-def _repacked(file: Member, beside: dict[str, Member]) -> bytes:
-    """A file from an archive, in memory, with nothing but its own companions."""
-    import zipfile
-
-    if file.suffix != ".shp":
-        return file.start(file.size)
-    parts = {name.lower(): member for name, member in beside.items()}
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for suffix in (".shp", *SHAPEFILE_PARTS):
-            if part := parts.get(file.name.lower()[:-4] + suffix):
-                archive.writestr(f"records{suffix}", part.start(part.size))
-    return buffer.getvalue()

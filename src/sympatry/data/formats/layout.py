@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
-from sympatry.data.formats import columns, parsing
+from sympatry.data.formats import columns, numbers, parsing
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 100_000
@@ -85,7 +85,7 @@ def _numeric_columns(body: list[list[str]]) -> list[int]:
 
 
 def _has_number(row: Row, column: int) -> bool:
-    return column < len(row) and parsing.is_number(row[column])
+    return column < len(row) and numbers.is_number(row[column])
 
 
 def _first_data(top: dict[int, list[str]], numeric: list[int]) -> int | None:
@@ -100,7 +100,7 @@ def _is_units(row: Row, numeric: list[int]) -> bool:
     others = [cell for j, cell in enumerate(row[:200]) if j not in numeric]
     return (
         all(len(cell) < 30 and _UNIT.fullmatch(cell) for cell in units)
-        and any(cell == "-" or cell.casefold() not in parsing.NO_VALUE for cell in units)
+        and any(cell == "-" or parsing.is_value(cell) for cell in units)
         and all(_UNIT_OF_TEXT.fullmatch(cell) for cell in others)
     )
 
@@ -115,7 +115,7 @@ def _lacks_row_names(header: Row, body: list[list[str]]) -> bool:
         return False
     names = [row[0] for row in body]
     return len(set(names)) == len(names) and all(
-        n.isdigit() or not parsing.is_number(n) for n in names
+        n.isdigit() or not numbers.is_number(n) for n in names
     )
 
 
@@ -172,8 +172,8 @@ class _Summaries:
     def include(self, row: Row, label: re.Match[str]) -> bool:
         if self.names[label[0]] > 10:  # plainly a name
             return False
-        numbers, others = self._numbers([*self.above, row]), self._others
-        own, group = numbers[-1], numbers[:-1]
+        values, others = self._numbers([*self.above, row]), self._others
+        own, group = values[-1], values[:-1]
         if label["mean"]:
             parts = [np.ma.masked_invalid(part) for part in (group, others) if len(part)]
             fits = [(abs(own - p.mean(0)) <= p.std(0) / 10).filled(False) for p in parts]
@@ -192,8 +192,8 @@ class _Summaries:
 
     def _numbers(self, rows: Iterable[Row]) -> Floats:
         cells = [cell for row in rows for cell in [*row, *[""] * self.width][: self.width]]
-        mark = parsing.decimal_mark(set(cells)) or "."
-        values, _ = parsing.as_numbers(pa.chunked_array([cells], pa.string()), mark)
+        mark = numbers.decimal_mark(cells) or "."
+        values, _ = numbers.as_numbers(pa.chunked_array([cells], pa.string()), mark)
         return values.reshape(-1, self.width)
 
 

@@ -1,7 +1,6 @@
 """Opening whatever holds a table. A file is known by its content, not by its name."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from sympatry.core.confinement import require_readable
@@ -10,10 +9,8 @@ from sympatry.data.formats import archives, frames, workbooks
 from sympatry.data.formats.archives import Member
 from sympatry.data.formats.darwin_core import from_darwin_core
 from sympatry.data.formats.delimited import open_delimited
-from sympatry.data.formats.source import Source, which_sheet
+from sympatry.data.formats.source import Source, Suits, which_sheet
 from sympatry.data.formats.text import decoded
-
-Suits = Callable[[list[str]], bool]
 
 _ZIP = (b"PK\3\4", b"PK\5\6")
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xls", ".ods", ".parquet"}
@@ -36,19 +33,12 @@ def open_path(path: Path, sheet: str | None, suits: Suits) -> Source:
         )
     if path.name == "meta.xml":
         return open_path(path.parent, sheet, suits)
-    file = archives.on_disk(path)
-    if (
-        file.path
-        and file.start(4) in _ZIP
-        and not workbooks.is_workbook(members := archives.in_zip(file))
-    ):
-        return _from_members(path.name, members, sheet, suits)
-    return _from_file(file, {}, sheet, suits)
+    return _from_file(archives.on_disk(path), sheet, suits)
 
 
 def _from_members(name: str, members: dict[str, Member], sheet: str | None, suits: Suits) -> Source:
     if sheet in members:
-        return _from_file(members[sheet], members, None, suits)
+        return _from_file(members[sheet], None, suits)
     if described := [m for path, m in members.items() if PurePosixPath(path).name == "meta.xml"]:
         return from_darwin_core(described[0], members)
     parts = [
@@ -68,24 +58,25 @@ def _from_members(name: str, members: dict[str, Member], sheet: str | None, suit
         if sheet is not None:
             require_choice(f"file in {name},", sheet, names)
         raise which_sheet(name, "are all tables", names)
-    return _from_file(tables[0], members, sheet, suits)
+    return _from_file(tables[0], sheet, suits)
 
 
-def _from_file(file: Member, beside: dict[str, Member], sheet: str | None, suits: Suits) -> Source:
+def _from_file(file: Member, sheet: str | None, suits: Suits) -> Source:
     start = file.start(512)
     if start.startswith(_ZIP):
-        if not workbooks.is_workbook(parts := archives.in_zip(file)):
+        if workbooks.is_workbook(parts := archives.in_zip(file)):
+            return workbooks.from_workbook(file, parts, sheet, suits)
+        if file.path is None:
             raise InputError(f"{file.name} is an archive inside another. Unpack the outer one.")
-        return workbooks.from_workbook(file, parts, sheet, suits)
+        return _from_members(file.name, parts, sheet, suits)
     if start.startswith(workbooks.OLD_EXCEL):
         return workbooks.from_workbook(file, {}, sheet, suits)
     if start.startswith(frames.PARQUET):
         return frames.from_parquet([file])
     if start.startswith((frames.GEOPACKAGE, frames.SHAPEFILE)):
-        return frames.from_vectors(file, beside, sheet)
+        return frames.from_vectors(file, sheet)
     if file.suffix in (".dbf", ".shx", ".prj"):
         raise InputError(f"{file.name} is one part of a shapefile. Give the .shp file instead.")
     if re.match(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{", start):
-        with file.open() as stream:
-            return frames.from_geojson(decoded(stream.read()), file.name)
+        return frames.from_geojson(decoded(file.start(-1)), file.name)
     return open_delimited(file)

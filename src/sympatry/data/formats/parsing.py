@@ -1,6 +1,5 @@
-"""What a column's cells mean: numbers however they are spelt, and text as it was typed."""
+"""A column's cells as text, as it was typed but for the slips of typing."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
@@ -11,28 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sympatry.core.geo import Floats
-
 Cells: TypeAlias = pa.ChunkedArray
 Mask = NDArray[np.bool_]
 
-FILL_VALUE = -9999.0
 NO_VALUE = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "nat", "null", "none", "nd", "n.d.", "\\n"}
     | {"-", "--", "–", "—", ".", "?", "missing", "unknown", "no data", "nodata", "not recorded"}
     | {"#n/a", "#nv", "#null!", "#value!", "#div/0!", "#ref!", "#num!", "#name?"}
 )
 
-_PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{2,3}})*[{0}]\d{{3}}(?:[{1}]\d*)?"
-_UNGROUPED = r"[+-]?(?:\d+[{1}]?\d*|[{1}]\d+)(?:[eE][+-]?\d+)?"
-_SPELLING = {
-    mark: re.compile(f"{_GROUPED}|{_UNGROUPED}".format(f"{other} '", mark), re.ASCII)
-    for mark, other in (".,", ",.")
-}
 _INVISIBLE = dict.fromkeys(map(ord, "\0\x1a\ufeff\u200b\u200e\u200f\u202a\u202c\u2060\u00ad"))
-_SIGNS = str.maketrans("−–—‐‑’", "-----'")
 
 
 def tidy(text: str) -> str:
@@ -56,9 +43,13 @@ def one_spelling(text: pd.Categorical, preferred: Iterable[object] = ()) -> pd.C
     return relabel(text.codes, [spelling[label_key(label)] for label in text.categories])
 
 
+def is_value(label: str) -> bool:
+    """Whether a text is more than a word for a missing value."""
+    return label.casefold() not in NO_VALUE
+
+
 def is_filled(text: pd.Categorical) -> Mask:
-    """Which cells hold more than a word for a missing value."""
-    return text.isin([label for label in text.categories if label.casefold() not in NO_VALUE])
+    return spread(text.codes, [*map(is_value, text.categories.tolist())], False)
 
 
 def holds_numbers(cells: Cells) -> bool:
@@ -110,108 +101,5 @@ def spread(codes: NDArray[np.integer], values: object, missing: object) -> NDArr
     return np.append(known, np.asarray(missing)).astype(kind)[codes]
 
 
-def as_numbers(cells: Cells, decimal: str | None = None) -> tuple[Floats, Mask]:
-    """Numbers, NaN where there is none, and which cells hold something else.
-
-    The column's own cells decide whether `1,234` is a fraction. Where they can't, the file's
-    `decimal` mark does; and without one, such a cell counts as something else.
-    """
-    if holds_numbers(cells):
-        stored = cells.cast(pa.float64(), safe=False).to_numpy()
-        return np.where(np.isfinite(stored), stored, np.nan), np.zeros(len(cells), bool)
-    if pa.types.is_dictionary(cells.type):
-        joined = cells.combine_chunks()
-        values, unreadable = as_numbers(pa.chunked_array([joined.dictionary]), decimal)
-        codes = joined.indices.to_numpy()
-        return values[codes], unreadable[codes]
-    text = pc.ascii_trim_whitespace(as_strings(cells))
-    plain = pc.match_substring_regex(text, _PLAIN)
-    values = pc.if_else(plain, text, "nan").cast(pa.float64()).to_numpy().copy()
-    odd = pc.and_not(pc.not_equal(text, ""), plain)
-    has_commas = pc.any(pc.match_substring(text.filter(odd), ",")).as_py()
-    if decimal != "." and (decimal or has_commas or _may_group_thousands(text)):
-        odd = pc.or_(odd, pc.match_substring(text, "."))
-    unreadable = np.isinf(values)
-    if pc.any(odd).as_py():
-        where, distinct = odd.to_numpy(), text.filter(odd).dictionary_encode().combine_chunks()
-        spelt = [_without_ornament(cell) for cell in distinct.dictionary.to_pylist()]
-        read = np.array(_numbers(spelt, decimal))
-        filled = np.array([cell.casefold() not in NO_VALUE for cell in spelt])
-        codes = distinct.indices.to_numpy()
-        values[where], unreadable[where] = read[codes], (~np.isfinite(read) & filled)[codes]
-    values[unreadable] = np.nan
-    return values, unreadable
-
-
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the cells that can be read only one way, if they agree."""
-    marks = _sure_marks(cells)
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _sure_marks(cells: Iterable[str]) -> set[str]:
-    marks = set()
-    for cell in cells:
-        if "," in cell or "." in cell:
-            fitting = [mark for mark, spelling in _SPELLING.items() if spelling.fullmatch(cell)]
-            if len(fitting) == 1:
-                marks.add(fitting[0])
-    return marks
-
-
-def reads_two_ways(cell: str) -> bool:
-    """Whether a number's one separator could mark either thousands or decimals."""
-    return re.fullmatch(_EITHER_WAY, cell) is not None
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number in any spelling."""
-    bare = _without_ornament(cell)
-    return any(spelling.fullmatch(bare) for spelling in _SPELLING.values())
-
-
-def _without_ornament(cell: str) -> str:
-    """Without typographic signs, a percent sign, or a spreadsheet's own marks."""
-    cell = (
-        unicodedata.normalize("NFKC", tidy(cell))
-        .translate(_SIGNS)
-        .removeprefix("'")
-        .removesuffix("%")
-        .rstrip()
-    )
-    if negative := re.fullmatch(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-", cell):
-        return f"-{negative[1] or negative[2]}"
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
-
-
-def _may_group_thousands(text: Cells) -> bool:
-    """Whether whole numbers stand beside cells such as 1.200, and no cell is surely a fraction."""
-    pointed = text.filter(pc.match_substring(text, "."))
-    return bool(
-        pc.all(pc.match_substring_regex(pointed, f"^{_EITHER_WAY}$")).as_py()
-        and 2 * pc.sum(pc.match_substring_regex(text, r"^\d{1,3}$")).as_py() > len(pointed)
-    )
-
-
-def _numbers(spelt: list[str], decimal: str | None) -> list[float]:
-    """Read a column's unusual cells. In a file of decimal points, 1.234 is always a fraction."""
-    marks = _sure_marks(spelt) or set(decimal or ())
-
-    def number(cell: str) -> float:
-        if not reads_two_ways(cell):
-            fitting = [m for m, spelling in _SPELLING.items() if spelling.fullmatch(cell)]
-        elif len(marks) == 2 or ("." in cell and decimal == "."):  # each cell has its own mark
-            fitting = ["." if "." in cell else ","]
-        else:
-            fitting = list(marks)
-        if not fitting:
-            return np.nan
-        return float(re.sub(f"[^0-9eE+{fitting[0]}-]", "", cell).replace(",", "."))
-
-    return [number(cell) for cell in spelt]
-
-
-def holds_codes(cells: Cells) -> bool:
-    """Whether reading these digits as numbers would lose something: 007, or a very long key."""
-    codes = pc.match_substring_regex(as_strings(cells), r"^\s*(0\d+|\d{16,})\s*$")
-    return bool(pc.any(codes).as_py())
+def any_true(mask: pa.Array | pa.ChunkedArray) -> bool:
+    return bool(pc.any(mask).as_py())

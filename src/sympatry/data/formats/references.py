@@ -16,7 +16,7 @@ from rasterio.io import DatasetReader
 
 from sympatry.core.confinement import is_confined, require_readable
 from sympatry.core.errors import InputError
-from sympatry.data.formats.archives import DAMAGE, Member, in_zip, on_disk
+from sympatry.data.formats.archives import members_of, on_disk
 
 POINTER = re.compile(rb"\A\W*[<{]|<VRTDataset|<GDAL_|<GDALTileIndex|<WCS_GDAL")
 
@@ -51,7 +51,7 @@ def admit_raster(path: Path, depth: int = 0) -> None:
     if path.suffix.lower() == ".zip" and not depth:
         for name, member in members_of(path).items():
             if member.suffix in _SIDE_RASTERS:
-                require_own_data(f"/vsizip/{path}/{name}")
+                require_own_data(member.address)
             if name.lower().endswith(".aux.xml") and b"OVERVIEW_FILE" in member.start(-1).upper():
                 raise _points_elsewhere(path)
     elif path.is_file() and POINTER.search(on_disk(path).start(4096)):
@@ -114,14 +114,6 @@ def _admitted_parts(path: Path) -> list[Path]:
     for part in parts:
         require_readable(part)
     return parts
-
-
-def members_of(path: Path) -> dict[str, Member]:
-    """The files in a zip."""
-    try:
-        return in_zip(on_disk(path))
-    except DAMAGE:
-        raise InputError(f"{path} is not a complete zip file. Download it again.") from None
 
 
 def _mosaic_sources(path: Path) -> Iterator[Path]:

@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from sympatry.core.errors import Choice, InputError, listing
 
+Suits = Callable[[list[str]], bool]  # whether a sheet with this header is the one wanted
+
 
 @dataclass(frozen=True)
 class Source:

@@ -16,14 +16,15 @@ from numpy.typing import NDArray
 from sympatry.core.errors import Choice, InputError, require_choice
 from sympatry.core.files import PathLike
 from sympatry.core.geo import Floats
-from sympatry.data.formats import parsing
+from sympatry.data.formats import numbers, parsing
 from sympatry.data.formats.archives import DAMAGE
 from sympatry.data.formats.columns import find_column
-from sympatry.data.formats.fills import is_fill
+from sympatry.data.formats.fills import FILL_VALUE, is_fill
 from sympatry.data.formats.frames import from_frame
 from sympatry.data.formats.layout import MAX_COLUMNS
-from sympatry.data.formats.opening import Suits, open_path
+from sympatry.data.formats.opening import open_path
 from sympatry.data.formats.parsing import Cells, Mask
+from sympatry.data.formats.source import Suits
 
 TableSource: TypeAlias = PathLike | pd.DataFrame
 Values: TypeAlias = Floats | pd.Categorical
@@ -144,14 +145,14 @@ class Table:
 
     def try_numbers(self, column: str) -> tuple[Floats, Mask]:
         """A column's numbers, NaN where there is none, and which cells hold something else."""
-        return parsing.as_numbers(self[column], self.about.decimal)
+        return numbers.as_numbers(self[column], self.about.decimal)
 
     def typed(self, column: str) -> Values:
         """Numbers if every cell is one and none is a code such as 007; otherwise text."""
         values, unreadable = self.try_numbers(column)
         if parsing.holds_numbers(self[column]):
             return values
-        if unreadable.any() or np.isnan(values).all() or parsing.holds_codes(self[column]):
+        if unreadable.any() or np.isnan(values).all() or numbers.holds_codes(self[column]):
             return self.text(column)
         return values
 
@@ -164,7 +165,7 @@ class Table:
         """
         categorical = categorical or column in self.about.categorical
         values, unreadable = self.try_numbers(column)
-        values[values == parsing.FILL_VALUE if categorical else is_fill(values)] = np.nan
+        values[values == FILL_VALUE if categorical else is_fill(values)] = np.nan
         in_words = any(isinstance(category, str) for category in like)
         if categorical and not in_words and np.isnan(values).any():
             # Among numbered classes NA is a missing value, but None is a class.
@@ -181,7 +182,7 @@ class Table:
 
     def not_a_number(self, column: str, unreadable: Mask, problem: str = _NO_NUMBER) -> InputError:
         """The error for a column that should hold only numbers, or the question about 1,234."""
-        if parsing.reads_two_ways(self.cell(column, int(np.argmax(unreadable)))):
+        if numbers.reads_two_ways(self.cell(column, int(np.argmax(unreadable)))):
             problem = "could have a decimal comma or a thousands separator. Write it as 1.5 or 1500"
             marks = [Choice(f"1{mark}500 is one and a half", {"decimal": mark}) for mark in ".,"]
             return self.fault(column, unreadable, f"{problem}, or set decimal", *marks)
@@ -255,8 +256,8 @@ def _distinct(header: list[str]) -> tuple[list[str], dict[str, str]]:
 
 def _mostly_numbers(text: pd.Categorical) -> bool:
     counts = text.value_counts()
-    filled = counts[[label.casefold() not in parsing.NO_VALUE for label in counts.index]]
-    numeric = [parsing.is_number(re.sub("^[<>~]", "", label)) for label in filled.index]
+    filled = counts[[parsing.is_value(label) for label in counts.index]]
+    numeric = [numbers.is_number(re.sub("^[<>~]", "", label)) for label in filled.index]
     return bool(2 * filled[numeric].sum() >= filled.sum())
 
 

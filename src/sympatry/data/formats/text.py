@@ -1,21 +1,9 @@
 """Turning a user's bytes into text."""
 
-from pathlib import Path
-
-from sympatry.core.errors import InputError
-from sympatry.core.files import PathLike
+from charset_normalizer import from_bytes
 
 # In order of preference. UTF-16 and UTF-32 are recognised by their byte-order mark.
-_ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
-
-
-def read_text(path: PathLike) -> str:
-    """A text file's content: UTF-8, UTF-16 or Windows-1252, with any line ends made `\\n`."""
-    try:
-        data = Path(path).read_bytes()
-    except OSError as fault:
-        raise InputError(f"Cannot read {path}: {fault.strerror}.") from None
-    return decoded(data).replace("\r\n", "\n").replace("\r", "\n")
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 
 
 def decoded(data: bytes) -> str:
@@ -25,8 +13,6 @@ def decoded(data: bytes) -> str:
 
 def encoding_of(data: bytes) -> str:
     """The first of the usual encodings in which these bytes are valid."""
-    from charset_normalizer import from_bytes
-
     valid = from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )

@@ -1,10 +1,13 @@
 """Shapes from vector files, in the CRS that is asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
 
@@ -28,8 +31,6 @@ def read_shapes(
     `where` maps a column to the value, or the values, of the features to keep. A file that
     states no CRS is taken to be in `crs`, unless its numbers rule that out.
     """
-    import shapely
-
     shapes, _, stated = read_features(path, where, layer)
     shapes = shapes[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
     if not len(shapes):
@@ -47,20 +48,44 @@ def read_features(
     every_column: bool = False,
 ) -> tuple[Shapes, pd.DataFrame, CRS | None]:
     """A file's shapes as they are (None if unreadable), its columns and its CRS."""
-    import shapely
-
-    stated, binary, columns = _read(Path(path), list(where or ()), layer, every_column)
-    keep = np.ones(len(binary), bool)
+    admit_vector(path := Path(path))
+    if not path.exists():
+        raise InputError(f"There is no vector file at {path}.")
+    with pyogrio_for(path) as pyogrio:
+        layers = [name for name, kind in pyogrio.list_layers(path) if kind is not None]
+        if layer not in layers and (layer is not None or len(layers) != 1):
+            raise InputError(
+                f"Say which layer of {path} to read. {suggestion(layer, layers)}",
+                choices=[Choice(f"Read {name!r}", {"layer": name}) for name in layers],
+            )
+        layer = layer or layers[0]
+        fields = pyogrio.read_info(path, layer=layer)["fields"] if where else ()
+        about, _, binary, values = pyogrio.raw.read(
+            path, layer=layer, columns=None if every_column else list(where or ()), force_2d=True
+        )
+    table = pd.DataFrame(dict(zip(about["fields"], values, strict=True)), range(len(binary)))
     for column, wanted in (where or {}).items():
+        if column not in table:
+            raise InputError(f"{path} has no column {column!r}. {suggestion(column, fields)}")
         choices = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
-        keep &= np.isin(columns[column].astype(object), np.array(choices, dtype=object))
-        if not keep.any():
+        if not (chosen := table[column].isin(choices)).any():
             raise InputError(
                 f"No feature of {path} has {column} = {listing(choices)}. "
-                + suggestion(choices[0], dict.fromkeys(columns[column]))
+                + suggestion(choices[0], table[column].unique())
             )
-    table = pd.DataFrame(columns, range(len(binary)))[keep]
-    return shapely.from_wkb(binary[keep], on_invalid="fix"), table, as_crs(stated)
+        table = table[chosen]
+    return shapely.from_wkb(binary[table.index], on_invalid="fix"), table, as_crs(about["crs"])
+
+
+@contextmanager
+def pyogrio_for(name: object) -> Iterator[ModuleType]:
+    """The library, which is slow to load, with its errors about this file as ours."""
+    import pyogrio
+
+    try:
+        yield pyogrio
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as fault:
+        raise InputError(f"Cannot read {name} as a vector file: {fault}") from None
 
 
 def with_companions(path: Path) -> list[Path]:
@@ -71,51 +96,15 @@ def with_companions(path: Path) -> list[Path]:
 
 def holds_shapes(path: Path) -> bool:
     """A GeoPackage may hold a raster instead."""
-    import pyogrio
-    from pyogrio.errors import DataSourceError
-
     require_readable(path)
-    try:
-        return path.suffix.lower() != ".gpkg" or (
-            on_disk(path).start(6) == b"SQLite" and len(pyogrio.list_layers(path)) > 0
-        )
-    except DataSourceError:
-        return False
-
-
-def _read(
-    path: Path, columns: list[str], layer: str | None, every_column: bool
-) -> tuple[str | None, Shapes, dict[str, NDArray]]:
-    import pyogrio
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    admit_vector(path)
-    if not path.exists():
-        raise InputError(f"There is no vector file at {path}.")
-    try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind is not None]
-        if layer not in layers and (layer is not None or len(layers) != 1):
-            raise InputError(
-                f"Say which layer of {path} to read. {suggestion(layer, layers)}",
-                choices=[Choice(f"Read {name!r}", {"layer": name}) for name in layers],
-            )
-        layer = layer or layers[0]
-        fields = pyogrio.read_info(path, layer=layer)["fields"] if columns else ()
-        if unknown := [column for column in columns if column not in fields]:
-            raise InputError(
-                f"{path} has no column {unknown[0]!r}. {suggestion(unknown[0], fields)}"
-            )
-        about, _, binary, values = pyogrio.raw.read(
-            path, layer=layer, columns=None if every_column else columns, force_2d=True
-        )
-    except (DataSourceError, DataLayerError) as fault:
-        raise InputError(f"Cannot read {path} as a vector file: {fault}") from None
-    return about["crs"], binary, dict(zip(about["fields"], values, strict=True))
+    if path.suffix.lower() != ".gpkg":
+        return True
+    with suppress(InputError), pyogrio_for(path) as pyogrio:
+        return on_disk(path).start(6) == b"SQLite" and len(pyogrio.list_layers(path)) > 0
+    return False
 
 
 def reprojected(shapes: Shapes, source: CRS | None, target: CRS | None, path: PathLike) -> Shapes:
-    import shapely
-
     west, south, east, north = shapely.total_bounds(shapes)
     degrees = max(-west, east) <= 360 and max(-south, north) <= 90.001
     system = source or target

@@ -2,17 +2,17 @@
 
 import io
 import re
-from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from sympatry.core.errors import InputError, require_choice
-from sympatry.data.formats import layout, parsing
+from sympatry.data.formats import layout, numbers
 from sympatry.data.formats.archives import Member
 from sympatry.data.formats.delimited import open_delimited
-from sympatry.data.formats.source import Source, which_sheet
+from sympatry.data.formats.source import Source, Suits, which_sheet
 
 MAX_CELLS = 50_000_000
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -30,7 +30,7 @@ def is_workbook(members: dict[str, Member]) -> bool:
 
 
 def from_workbook(
-    file: Member, parts: dict[str, Member], sheet: str | None, suits: Callable[[list[str]], bool]
+    file: Member, parts: dict[str, Member], sheet: str | None, suits: Suits
 ) -> Source:
     """The named sheet, else the first visible one whose header `suits` the caller."""
     for name, part in parts.items():
@@ -60,8 +60,8 @@ def from_workbook(
         rows = layout.data_rows(chosen.rows, chosen.header, file.name)
         return layout.gathered(layout.batches(rows, wanted), len(wanted), file.name)
 
-    sample = {cell for row in chosen.rows[:400] for cell in row}
-    return Source(chosen.header, read, parsing.decimal_mark(sample), first_rows=chosen.rows)
+    decimal = numbers.decimal_mark(chain(*chosen.rows[:400]))
+    return Source(chosen.header, read, decimal, first_rows=chosen.rows)
 
 
 def _read(book: CalamineWorkbook, name: str, can_merge: bool) -> _Sheet:
@@ -83,7 +83,7 @@ def _as_text(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
     text = repr(value).removesuffix(".0")
-    return f"{text}0" if parsing.reads_two_ways(text) else text  # a stored number has no thousands
+    return f"{text}0" if numbers.reads_two_ways(text) else text  # a stored number has no thousands
 
 
 def _require_modest(sheet: Member, name: str) -> None:
@@ -92,8 +92,8 @@ def _require_modest(sheet: Member, name: str) -> None:
     with sheet.open() as stream:
         while block := stream.read(2**22):
             if references := re.findall(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})""", block):
-                letters, numbers = map(set, zip(*references, strict=True))
-                rows = max(rows, *map(int, numbers))
+                letters, digits = map(set, zip(*references, strict=True))
+                rows = max(rows, *map(int, digits))
                 width = max(width, *map(_column_number, letters))
     if rows * width > MAX_CELLS:
         raise InputError(

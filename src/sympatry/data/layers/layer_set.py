@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window
+from shapely import Geometry
 
 from sympatry.core.errors import InputError, listing
 from sympatry.core.geo import Floats
@@ -26,9 +27,6 @@ from sympatry.data.rasters.resample import on_grid
 from sympatry.data.rasters.series import Series, bands_of, period_of
 from sympatry.data.rasters.stacks import Band, Stack, Values, pick_bands, read_bands
 
-if TYPE_CHECKING:
-    from shapely import Geometry
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LayerSet:
@@ -43,7 +41,7 @@ class LayerSet:
     _legends: Mapping[str, Legend] = field(default_factory=dict)
     _confirmed: frozenset[str] = frozenset()
     _common_grid: Grid | None = None  # as the layers chose it, unless the user did
-    area: "Geometry | None" = None  # see `within`
+    area: Geometry | None = None  # see `within`
 
     @property
     def names(self) -> list[str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from shapely import Geometry
 
 from sympatry.core import notebook
 from sympatry.core.errors import InputError, listing
@@ -35,8 +36,6 @@ from sympatry.data.rasters.series import Series, bands_of, mapped
 from sympatry.data.rasters.stacks import Band, InMemory, Stack
 
 if TYPE_CHECKING:
-    from shapely import Geometry
-
     from sympatry.plot.style import Drawn, Target
 
 _SUMMARY_COLUMNS = ["layer", "title", "units", "minimum", "maximum", "classes", "dates"]
@@ -160,7 +159,7 @@ class Layers(LayerSet):
             area = reprojected(np.array([self.area]), self.grid.crs, grid.crs, "the study area")[0]
         return replace(self, grid=grid, _common_grid=None, area=area)
 
-    def within(self, area: "Geometry") -> "Layers":
+    def within(self, area: Geometry) -> "Layers":
         """The layers cut to a study area in their CRS, with no data outside it, in any scenario.
 
         Derived layers still see what lies beyond its edge.
@@ -302,7 +301,7 @@ class Layers(LayerSet):
 
     @kept_open()
     def random_points(
-        self, n: int, seed: Seed, within: "Geometry | None" = None, weights: "Layers | None" = None
+        self, n: int, seed: Seed, within: Geometry | None = None, weights: "Layers | None" = None
     ) -> tuple[Floats, Floats]:
         """Centres of `n` cells with data in all layers, drawn by area times `weights`.
 

@@ -1,23 +1,20 @@
 """A stack that has no data outside a shape."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from rasterio.windows import Window
+from shapely import Geometry
 
 from sympatry.core.geo import Floats
 from sympatry.data.rasters.grid import Grid, Indices
 from sympatry.data.rasters.stacks import Bands, Stack, Values, View
 
-if TYPE_CHECKING:
-    from shapely import Geometry
-
 
 class Masked(View):
     """Cells count as inside if their centres are."""
 
-    def __init__(self, source: Stack, shape: "Geometry") -> None:
+    def __init__(self, source: Stack, shape: Geometry) -> None:
         super().__init__(source)
         self.shape = shape
 
@@ -31,17 +28,15 @@ class Masked(View):
         return np.where(kept, self.source.pick(bands, rows, cols), np.float32("nan"))
 
 
-def inside(grid: Grid, shape: "Geometry", x: Floats, y: Floats) -> NDArray[np.bool_]:
+def inside(grid: Grid, shape: Geometry, x: Floats, y: Floats) -> NDArray[np.bool_]:
     """Which places lie in a shape, on whichever side of the date line it is written."""
-    import shapely
-
     shapely.prepare(shape)
     return np.any(
         [shapely.intersects_xy(shape, x + turn, y) for turn in turns(grid, shape)], axis=0
     )
 
 
-def turns(grid: Grid, shape: "Geometry") -> list[int]:
+def turns(grid: Grid, shape: Geometry) -> list[int]:
     """The shifts of longitude, 0 among them, by which the grid can meet a shape."""
     west, _, east, _ = shape.bounds
     shifts = (-360, 360) if grid.is_geographic else ()

@@ -1,19 +1,16 @@
 """Drawing cells by area, and counting cells with data, without reading all of a large grid."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rasterio.windows import Window
+from shapely import Geometry
 
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.data.rasters.grid import Grid, Indices, extent_of
 from sympatry.data.rasters.masks import inside, turns
 from sympatry.data.rasters.stacks import Band, pick_bands, read_bands
-
-if TYPE_CHECKING:
-    from shapely import Geometry
 
 Seed = int | Sequence[int] | np.random.Generator | None
 
@@ -31,7 +28,7 @@ def draw_cells(
     bands: Sequence[Band],
     n: int,
     seed: Seed,
-    within: "Geometry | None",
+    within: Geometry | None,
     weights: Band | None,
 ) -> tuple[Indices, Indices]:
     """Rows and columns of `n` cells with data in every band, in random order.
@@ -59,7 +56,7 @@ def draw_cells(
         masks.append(others[missing.sum(axis=1).argmax()])
 
 
-def _frame(grid: Grid, within: "Geometry | None") -> Window:
+def _frame(grid: Grid, within: Geometry | None) -> Window:
     if within is None:
         return grid.whole
     west, south, east, north = within.bounds
@@ -75,7 +72,7 @@ def _candidates(
     grid: Grid,
     frame: Window,
     masks: Sequence[Band],
-    within: "Geometry | None",
+    within: Geometry | None,
     weights: Band | None,
     n: int,
     rng: np.random.Generator,

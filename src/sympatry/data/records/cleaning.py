@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from sympatry.core.geo import Floats
 from sympatry.data.formats import columns
@@ -75,6 +76,15 @@ _METRES_IN = {"m": 1, "k": 1000, "d": _DEGREE_M, "°": _DEGREE_M}
 _LENGTH = r"(?i)(\d+(?:,\d{3})*(?:\.\d+)?) ?(k(?=m|ilom)|m(?=\b|et)|d(?=eg)|°)"
 # What geocoders write when they know no better than a country's or a province's centre.
 _PLACEHOLDERS_M = [301, 999, 3036, 9999]
+
+
+def with_reason(reasons: pd.Categorical, wrong: Mask, reason: str) -> pd.Categorical:
+    """Give a reason to those of the `wrong` rows that have none yet."""
+    if not (newly := wrong & (reasons == "")).any():
+        return reasons
+    known = list(dict.fromkeys([*reasons.categories, reason]))
+    codes = np.where(newly, np.int16(known.index(reason)), reasons.codes)
+    return pd.Categorical.from_codes(codes, known, validate=False)
 
 
 def quality_columns(table: Table) -> dict[str, str]:

@@ -1,16 +1,20 @@
 """Where each row is: from numbers, degrees and minutes, points or grid references."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import mode
 
 import numpy as np
 import pyarrow as pa
+import shapely
 from pyproj import CRS
 
 from sympatry.core.errors import Choice, InputError, listing
 from sympatry.core.geo import Floats, as_crs, in_km, reproject
 from sympatry.data.formats import columns, parsing
+from sympatry.data.formats.fills import FILL_VALUE
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table
 from sympatry.data.records import gridrefs, row_systems
@@ -42,13 +46,14 @@ class Coordinates:
 
 def place_columns(table: Table, x: str | None, y: str | None, crs: object) -> dict[str, str]:
     """The columns that place the rows, by role: x and y, point, pair or reference."""
+    axis = partial(columns.find_axis, table.header)
     if x is not None and y in (None, x):
         only = str(table.find(named=x))
         if y == x or columns.heading_key(only) in columns.GRID_REFERENCE:
             return {"reference": only}
     if x is not None or y is not None:
-        east = table.find(named=x) if x else _axis(table, columns.LONGITUDE + columns.EASTING)
-        north = table.find(named=y) if y else _axis(table, columns.LATITUDE + columns.NORTHING)
+        east = table.find(named=x) if x else axis(columns.LONGITUDE + columns.EASTING)
+        north = table.find(named=y) if y else axis(columns.LATITUDE + columns.NORTHING)
         if east is None or north is None:
             raise InputError(f"Name both of the coordinates' columns in {table.name}: x and y.")
         return _with_parts(table, east, north)
@@ -62,7 +67,7 @@ def place_columns(table: Table, x: str | None, y: str | None, crs: object) -> di
         ((east,), (north,)) for east, north in zip(columns.EASTING, columns.NORTHING, strict=True)
     ]
     for across, up in degrees + planar if system and system.is_geographic else planar + degrees:
-        if (east := _axis(table, across)) and (north := _axis(table, up)):
+        if (east := axis(across)) and (north := axis(up)):
             return _with_parts(table, east, north) | found
     for role, aliases in (("point", columns.POINT), ("pair", columns.PAIR)):
         if column := table.find(aliases):
@@ -94,10 +99,6 @@ def exchanged(roles: dict[str, str]) -> list[Choice]:
     return [Choice("Exchange them", {"x": roles["y"], "y": roles["x"]})]
 
 
-def _axis(table: Table, aliases: tuple[str, ...]) -> str | None:
-    return columns.find_axis(table.header, aliases)
-
-
 def has_places(header: list[str]) -> bool:
     """Whether a header has any of the usual headings for a place."""
     return bool(
@@ -105,10 +106,10 @@ def has_places(header: list[str]) -> bool:
     )
 
 
-def no_coordinates(table: Table) -> InputError:
+def no_coordinates(source: str, header: Iterable[str]) -> InputError:
     """The error for a table that needs coordinates and has none."""
     return InputError(
-        f"{table.name} has no columns of coordinates. Its columns are {listing(table.header)}. "
+        f"{source} has no columns of coordinates. Its columns are {listing(header)}. "
         "Head them 'longitude' and 'latitude', or name them as x and y.",
         key="x",
     )
@@ -123,7 +124,7 @@ def read_places(
     """
     if not roles:
         if required:
-            raise no_coordinates(table)
+            raise no_coordinates(table.name, table.header)
         return None
     places, culprit = _read(table, roles, crs)
     placed = ~np.isnan(places.x + places.y)
@@ -146,11 +147,7 @@ def read_places(
 def are_degrees(roles: dict[str, str], places: Coordinates) -> bool:
     """Whether places said to be in metres are headed longitude and latitude, and look it."""
     is_projected = places.crs is not None and places.crs.is_projected
-    return (
-        is_projected
-        and _is_longitude(roles)
-        and bool(2 * (abs(places.y) <= 90).sum() > np.isfinite(places.y).sum())
-    )
+    return is_projected and _is_longitude(roles) and row_systems.are_latitudes(places.y)
 
 
 def _is_longitude(roles: dict[str, str]) -> bool:
@@ -191,7 +188,7 @@ def _coordinate(table: Table, roles: dict[str, str], axis: str) -> tuple[Floats,
         if 2 * unreadable.sum() > len(values) and not np.isnan(angle(labels[0], other)):
             problem = "shows that latitude and longitude are swapped"
             raise table.fault(column, unreadable, problem, *exchanged(roles))
-    values[values == parsing.FILL_VALUE] = np.nan
+    values[values == FILL_VALUE] = np.nan
     for part, per_degree in (("minutes", 60), ("seconds", 3600)):
         if extra := roles.get(f"{axis} {part}"):
             numbers, wrong = table.try_numbers(extra)
@@ -241,8 +238,6 @@ def _pairs(table: Table, column: str, crs: CRS | None) -> Coordinates:
 
 def _points(table: Table, column: str, crs: CRS | None) -> Coordinates:
     """Points, or the centres of other shapes, whose size then counts as their imprecision."""
-    import shapely
-
     stored = table[column]
     if pa.types.is_binary(stored.type) or pa.types.is_large_binary(stored.type):
         shapes = shapely.from_wkb(stored.to_numpy(), on_invalid="ignore")
@@ -274,7 +269,7 @@ def _with_squares(places: Coordinates, squares: Coordinates, crs_is_assumed: boo
     placed, squared = ~np.isnan(places.x + places.y), ~np.isnan(squares.x)
     if places.crs is None or not squared.any():
         return places
-    in_degrees = 2 * (np.abs(places.y[placed]) <= 90).sum() > placed.sum()
+    in_degrees = row_systems.are_latitudes(places.y[placed])
     if in_degrees != places.crs.is_geographic and (crs_is_assumed or in_degrees):
         places.crs = LONGITUDE_LATITUDE if in_degrees else squares.crs
         places.crs_reason = "the coordinates fit it, beside their grid references"

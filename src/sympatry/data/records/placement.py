@@ -1,7 +1,6 @@
 """Whether records lie on the layers and, when they don't, the likely mistake."""
 
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pyproj import CRS
@@ -9,11 +8,9 @@ from pyproj import CRS
 from sympatry.core.errors import Choice, InputError
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats, reproject
 from sympatry.data.formats.parsing import Mask
+from sympatry.data.layers.layers import Layers
+from sympatry.data.rasters.grid import Grid
 from sympatry.data.records.coordinates import IN_DEGREES, LONGITUDE_LATITUDE, exchanged
-
-if TYPE_CHECKING:
-    from sympatry.data.layers.layers import Layers
-    from sympatry.data.rasters.grid import Grid
 
 _BATCH = 500_000
 _TRIAL_POINTS = 2000
@@ -24,7 +21,7 @@ _SWAP = (
 )
 
 
-def tolerance_m(grid: "Grid") -> float:
+def tolerance_m(grid: Grid) -> float:
     """The largest uncertainty that a cell can bear: its side, and a tenth for nominal sizes."""
     if grid.crs is None:
         return np.inf
@@ -34,7 +31,7 @@ def tolerance_m(grid: "Grid") -> float:
 
 
 def locate(
-    layers: "Layers",
+    layers: Layers,
     x: Floats,
     y: Floats,
     time: Floats,
@@ -112,7 +109,7 @@ def require_same_axes(
         )
 
 
-def _far_from_data(layers: "Layers", x: Floats, y: Floats, time: Floats, crs: CRS | None) -> Mask:
+def _far_from_data(layers: Layers, x: Floats, y: Floats, time: Floats, crs: CRS | None) -> Mask:
     """Which points have no data, and find none a cell or a few km away in any direction."""
     grid = layers.grid
     x, y = reproject(x, y, crs, grid.crs)
@@ -124,7 +121,7 @@ def _far_from_data(layers: "Layers", x: Floats, y: Floats, time: Floats, crs: CR
 
 
 def _on_layers(
-    layers: "Layers", x: Floats, y: Floats, time: Floats, crs: CRS | None
+    layers: Layers, x: Floats, y: Floats, time: Floats, crs: CRS | None
 ) -> tuple[Mask, Mask]:
     x, y = reproject(x, y, crs, layers.grid.crs)
     inside = np.isfinite(x) & np.isfinite(y)

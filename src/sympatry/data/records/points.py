@@ -1,7 +1,6 @@
 """Places that are not records: background points, and sites to predict at."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,8 @@ from sympatry.core.errors import InputError
 from sympatry.core.geo import as_crs, reproject
 from sympatry.data.formats import dates
 from sympatry.data.formats.tables import Table, TableSource, Values
+from sympatry.data.layers.layers import Layers
 from sympatry.data.records import cleaning, coordinates, placement
-
-if TYPE_CHECKING:
-    from sympatry.data.layers.layers import Layers
 
 
 def read_points(
@@ -26,7 +23,7 @@ def read_points(
     keep: Iterable[str] = (),
     categorical: Iterable[str] = (),
     to_crs: object = None,
-    layers: "Layers | None" = None,
+    layers: Layers | None = None,
     like: pd.DataFrame | None = None,
     day_first: bool | None = None,
     sheet: str | None = None,

@@ -13,22 +13,19 @@ from pyproj import CRS
 from sympatry.core import notebook
 from sympatry.core.errors import InputError, listing, suggestion
 from sympatry.core.geo import as_crs, in_km, reproject
-from sympatry.data.formats import dates, parsing
-from sympatry.data.formats.columns import folded
+from sympatry.data.formats import dates
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table, TableSource, Values
+from sympatry.data.layers.layers import Layers
 from sympatry.data.outlines import Outlines, read_outlines
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.records import cleaning, coordinates, filters, names, placement, visits
-from sympatry.data.records.occurrences import Reading, Request, read_occurrences
+from sympatry.data.records.occurrences import Reading, read_occurrences
+from sympatry.data.records.roles import Request
 from sympatry.data.records.thinning import spaced_out
 
 if TYPE_CHECKING:
-    from sympatry.data.layers.layers import Layers
     from sympatry.plot.style import Drawn, Target
-
-
-_COLUMNS = ["row", "species", "x", "y", "response", "time", "precision_m", "group", "reason"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +68,7 @@ class Records:
         sheet: str | None = None,
         decimal: str | None = None,
         presence_only: bool = False,
-        layers: "Layers | Iterable[str]" = (),
+        layers: Layers | Iterable[str] = (),
     ) -> "Records":
         """Read and clean a file or a frame. Columns that aren't named are found by usual names.
 
@@ -87,15 +84,10 @@ class Records:
         the `layers`, or the records are declared `presence_only`.
         """
         options = (crs, keep, name, day_first, exact_names, presence_only)
-        known = list(layers.names if hasattr(layers, "names") else layers)
-        asked = Request(species, x, y, time, response, group, *options, known, site)
-        read = read_occurrences(Table(source, sheet, coordinates.has_places, decimal), asked)
-        unjudged = parsing.relabel(np.zeros(len(read.columns["row"]), np.int8), [""])
-        table = pd.DataFrame(dict.fromkeys(_COLUMNS, unjudged) | read.columns, copy=False)
-        records = cls(table, read.reading.crs, *read[2:])
-        for wrong, reason in read.faults:
-            records = records.drop(wrong, reason)
-        return records
+        known = layers.names if isinstance(layers, Layers) else list(layers)
+        asked = Request(species, x, y, time, response, site, group, *options, known)
+        table = Table(source, sheet, coordinates.has_places, decimal)
+        return cls(*read_occurrences(table, asked))
 
     def __repr__(self) -> str:
         return (
@@ -114,16 +106,12 @@ class Records:
         )
 
     def _repr_html_(self) -> str:
-        used = self.used.assign(presences=self.used["response"] > 0).groupby(
-            "species", observed=False
-        )
-        counts = used.agg(records=("row", "size"), presences=("presences", "sum")).reset_index()
+        found = (self.used["response"] > 0).groupby(self.used["species"], observed=False)
+        counts = found.agg(records="size", presences="sum").reset_index()
         counts = counts if self.kind in ("binary", "count") else counts.drop(columns="presences")
-        reasons = self.table.loc[~self._in_use, "reason"].value_counts()
-        left_out = reasons[reasons > 0].rename_axis("left out").reset_index(name="records")
-        return notebook.summary(
-            repr(self), counts, left_out, facts={"CRS": self.crs and self.crs.name}
-        )
+        left_out = pd.DataFrame(self.reading.left_out.items(), columns=["left out", "records"])
+        facts = {"CRS": self.crs and self.crs.name}
+        return notebook.summary(repr(self), counts, left_out, facts=facts)
 
     def plot(
         self, species: str | None = None, *, outlines: Outlines = None, ax: "Target" = None
@@ -188,10 +176,8 @@ class Records:
 
     def of(self, species: str) -> pd.DataFrame:
         """One species' used rows of `table`."""
-        positions = self._positions
-        return self.table.iloc[
-            positions[species if species in positions else self.resolve(species)]
-        ]
+        name = species if species in self._positions else self.resolve(species)
+        return self.table.iloc[self._positions[name]]
 
     def resolve(self, name: str) -> str:
         """The records' own spelling of a species' name."""
@@ -203,13 +189,9 @@ class Records:
 
     def drop(self, mask: ArrayLike, reason: str) -> "Records":
         """Leave out the rows of `table` where `mask` is true. An earlier reason stays."""
-        newly = np.asarray(mask, dtype=bool) & self._in_use
-        if not newly.any():
-            return self
-        reasons = self.table["reason"].array
-        known = list(dict.fromkeys([*reasons.categories, reason]))
-        codes = np.where(newly, np.int16(known.index(reason)), reasons.codes)
-        return self._with(reason=pd.Categorical.from_codes(codes, known, validate=False))
+        before = self.table["reason"].array
+        reasons = cleaning.with_reason(before, np.asarray(mask, dtype=bool), reason)
+        return self if reasons is before else self._with(reason=reasons)
 
     def without_rows(self, rows: Sequence[int]) -> "Records":
         """Leave out these rows of the file, counted from 1 as in `table`."""
@@ -253,14 +235,7 @@ class Records:
             vague = self.table["precision_m"] > max_precision_m
             records = records.drop(vague, cleaning.IMPRECISE)
         for test, reason in filters.date_tests(start, end, months):
-            if self._dates is None or self.table["time"].isna().all():
-                raise InputError(
-                    f"{self._kept.name} has no readable dates to filter on. "
-                    "Name their column as time."
-                )
-            records = records.drop(self.table["time"].isna(), cleaning.NO_DATE)
-            passed = self._dates.agreed(test, records._by_file_row(records._in_use))
-            records = records.drop(~passed[self._file_rows], reason)
+            records = records._dated(test, reason, "to filter on")
         return records
 
     def one_per_cell(self, grid: Grid, each_year: bool = False) -> "Records":
@@ -293,7 +268,7 @@ class Records:
             crowded = gone.transform("all").to_numpy()
         return self.drop(crowded, cleaning.THINNED)
 
-    def on_layers(self, layers: "Layers", one_per_cell: bool = True) -> "Records":
+    def on_layers(self, layers: Layers, one_per_cell: bool = True) -> "Records":
         """The records in the layers' coordinate system, without those that the layers can't serve.
 
         With `one_per_cell`, presence-only records count once per cell (and per year, if the layers
@@ -348,9 +323,8 @@ class Records:
         return dict(zip(self.species, parts[:-1], strict=True))
 
     def _heading(self, name: str) -> str:
-        if (
-            column := name if name in self._kept.header else self._kept.find([folded(name)])
-        ) is None:
+        column = name if name in self._kept.header else self._kept.find([name])
+        if column is None:
             raise InputError(f"The column {name!r} was not kept. Read with keep=[{name!r}].")
         return column
 
@@ -366,40 +340,30 @@ class Records:
         mask[positions] = True
         return self.drop(mask, reason)
 
-    def _by_file_row(self, mask: Mask) -> Mask:
-        rows = np.zeros(len(self._kept), dtype=bool)
-        rows[self._file_rows[mask]] = True
-        return rows
-
     def _require_coordinates(self) -> None:
         if not self.has_coordinates:
-            raise InputError(
-                f"{self._kept.name} has no columns of coordinates. Head them 'longitude' and "
-                "'latitude', or name them as x and y."
-            )
+            raise coordinates.no_coordinates(self._reading.source, self._reading.roles)
 
-    def _dated_for(self, layers: "Layers") -> "Records":
-        """Without the records whose dates can't choose among the times of the layers."""
-        if self._dates is None or self.table["time"].isna().all():
+    def _dated(self, test: filters.DateTest | None, reason: str, purpose: str) -> "Records":
+        """Without the records that have no date, or one that fails a test."""
+        if self._dates is None or (undated := self.table["time"].isna()).all():
             raise InputError(
-                f"The layers change with time, but {self._kept.name} has no readable dates. "
-                "Name their column as time."
+                f"{self._kept.name} has no readable dates {purpose}. Name their column as time."
             )
-        records = self.drop(self.table["time"].isna(), cleaning.NO_DATE)
-        if layers.lookback_months:
-            to_month = self._dates.agreed(dates.within_a_month, self._by_file_row(self._in_use))
-            bare_year = self.table["time"].to_numpy() % 1 == 0
-            records = records.drop(~to_month[self._file_rows] | bare_year, cleaning.VAGUE_DATE)
-        if len(readings := self._dates.readings) > 1:
-            used = np.flatnonzero(records._in_use)
-            x, y = self._values(used, "x", "y")
-            one, other = (
-                layers.sample(x, y, time=time[self._file_rows[used]]).to_numpy(float)
-                for time in readings
-            )
-            differs = np.zeros(len(self.table), dtype=bool)
-            differs[used] = ~np.isclose(one, other, equal_nan=True).all(axis=1)
-            self._dates.require_agreement(self._by_file_row(differs))
+        records = self.drop(undated, cleaning.NO_DATE)
+        if test is None:
+            return records
+        used = np.flatnonzero(records._in_use)
+        return records._drop_at(used[~self._dates.passing(test, self._file_rows[used])], reason)
+
+    def _dated_for(self, layers: Layers) -> "Records":
+        """Without the records whose dates can't choose among the times of the layers."""
+        test = filters.within_a_month if layers.lookback_months else None
+        records = self._dated(test, cleaning.VAGUE_DATE, "for layers that change with time")
+        if self._dates is not None and len(readings := self._dates.readings) > 1:
+            x, y, rows = records._values(np.flatnonzero(records._in_use), "x", "y", "row")
+            found = [layers.sample(x, y, time=time[rows - 1]) for time in readings]
+            self._dates.agreed([values.to_numpy(float) for values in found], rows - 1)
         return records.drop(~layers.covers(self.table["time"]), cleaning.NO_LAYERS_THEN)
 
 

@@ -1,12 +1,14 @@
 """What each row says was found: a presence, an absence, a count or a measurement."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from sympatry.core.geo import Floats
 from sympatry.data.formats import columns, parsing
+from sympatry.data.formats.fills import FILL_VALUE
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table
 
@@ -22,7 +24,7 @@ _MEANING = dict.fromkeys(_PRESENT | _YES, 1.0) | dict.fromkeys(_ABSENT | _NO, 0.
 _FREQUENCIES = {"common", "irregular", "rare"}
 _MAYBE_STATUS = {"status", "result", "recordstatus", "presencestatus", "detectionstatus", "outcome"}
 _MAYBE_STATUS |= {"occurrencetype", "recordtype", "observationtype", "pointtype"}
-ALSO_PREDICTORS = ("pa", "pres", "pb")  # pascals, pressure and lead
+_ALSO_PREDICTORS = ("pa", "pres", "pb")  # pascals, pressure and lead
 _DASHES = {"-", "–", "—"}
 # These say no only beside their opposites: alone, A is abundant, F is female, and a dash is a gap.
 _OPPOSITES = {"a": "p", "f": "t"} | dict.fromkeys(_DASHES, "+")
@@ -57,7 +59,7 @@ def try_responses(table: Table, column: str) -> tuple[Floats, Mask]:
         words = parsing.spread(text.codes, said, np.nan)
         values = np.where(np.isnan(words), values, words)
         unreadable &= np.isnan(words)
-    values[values == parsing.FILL_VALUE] = np.nan
+    values[values == FILL_VALUE] = np.nan
     coded = np.isin(values, _NOT_SURVEYED)
     if coded.any() and response_kind(values[~coded]) != "continuous":
         values[coded] = np.nan
@@ -92,10 +94,10 @@ def read_responses(table: Table, column: str) -> Floats:
     return values
 
 
-def read_matrix(table: Table, wanted: list[str]) -> Floats:
-    """A column per species. In a file that never writes a zero, a blank or a dash is one."""
+def read_matrix(table: Table, wanted: list[str], gaps: bool) -> Floats:
+    """Several columns. In a file that never writes a zero, blanks are zeros, unless `gaps`."""
     found = np.column_stack([read_responses(table, column) for column in wanted])
-    if table.path is not None and not (found == 0).any():
+    if table.path is not None and not (gaps or (found == 0).any()):
         for position in np.flatnonzero(np.isnan(found).any(axis=0)):
             blank = table.each(wanted[position], lambda label: label in {*_DASHES, "."}, True)
             found[blank, position] = 0
@@ -112,11 +114,13 @@ def response_kind(values: Floats) -> str:
     return "count" if ((known >= 0) & (known % 1 == 0)).all() else "continuous"
 
 
-def status_columns(table: Table) -> list[str]:
-    """The columns that could say that a row is an absence."""
+def status_columns(table: Table, predictors: Iterable[str] = ()) -> list[str]:
+    """The columns that could say that a row is an absence, but for `predictors` such as Pb."""
     usual = {*columns.STATUS, *columns.PRESENCE, *columns.ABSENCE, *columns.ABUNDANCE}
     usual |= {*_MAYBE_STATUS, "response"}
-    return [name for name in table.header if columns.heading_key(name) in usual]
+    others = set(predictors).intersection(_ALSO_PREDICTORS)
+    named = (name for name in table.header if columns.heading_key(name) in usual)
+    return [name for name in named if columns.folded(name) not in others]
 
 
 def read_status(table: Table, candidates: list[str]) -> Status:
@@ -151,9 +155,9 @@ def read_status(table: Table, candidates: list[str]) -> Status:
     return Status(present, absent, unanswered, used)
 
 
-def marked(table: Table, candidates: list[str]) -> Status:
-    """What Darwin Core's own column of status says, which a count may contradict."""
-    return read_status(table, [c for c in candidates if columns.heading_key(c) in columns.STATUS])
+def of_darwin_core(candidates: list[str]) -> list[str]:
+    """Darwin Core's own column of status, which a count may contradict."""
+    return [column for column in candidates if columns.heading_key(column) in columns.STATUS]
 
 
 def in_words(table: Table, column: str) -> bool:
@@ -173,7 +177,7 @@ def _says_presence(table: Table, column: str, values: Floats, unreadable: Mask) 
         return bool(in_ticks or in_words(table, column))
     if is_miscoded(values) and np.nanmax(values) == 2:
         return False
-    if role in ALSO_PREDICTORS:
+    if role in _ALSO_PREDICTORS:
         return bool(only_ticks)
     unmistakable = role.startswith(("presen", "detected", *columns.STATUS)) and unreadable.any()
     return bool(unmistakable or not np.isnan(values).all())

@@ -41,8 +41,7 @@ def align(
         systems = _zones(list(text.categories), crs, "utm" in columns.folded(column))
     else:
         systems = [datum(label) for label in text.categories]
-        in_degrees = 2 * (np.abs(y) <= 90).sum() > np.isfinite(y).sum()
-        if in_degrees and crs.is_geographic:  # a grid's code stands for its datum
+        if crs.is_geographic and are_latitudes(y):  # a grid's code stands for its datum
             systems = [system and system.geodetic_crs for system in systems]
         else:
             systems = [system if system and system.is_projected else None for system in systems]
@@ -54,6 +53,11 @@ def align(
     return crs, f"each row was moved to it from the system in {column!r}" + (
         f", except that {listing(unknown)} names none that is known" if unknown else ""
     )
+
+
+def are_latitudes(y: Floats) -> bool:
+    """Whether most of the numbers could be degrees."""
+    return bool(2 * (np.abs(y) <= 90).sum() > np.isfinite(y).sum())
 
 
 def move(x: Floats, y: Floats, systems: pd.Categorical, target: CRS) -> None:

@@ -61,7 +61,7 @@ def read_species(table: Table, naming: list[str], exact: bool) -> pd.Categorical
         codes, pairs = pd.MultiIndex.from_arrays([genus, text]).factorize()
         text = parsing.relabel(codes, [_binomial(*pair) for pair in pairs])
     counts = text.value_counts().to_dict()
-    named = {label: n for label, n in counts.items() if label.casefold() not in parsing.NO_VALUE}
+    named = {label: n for label, n in counts.items() if parsing.is_value(label)}
     if not exact and any(" " in label or "_" in label for label in named):
         # Among scientific names NA is a gap, but among codes and nicknames it may be one of them.
         is_code = "NA" in counts and 2 * sum(map(names.is_scientific, named)) < len(named)
@@ -75,7 +75,7 @@ def read_species(table: Table, naming: list[str], exact: bool) -> pd.Categorical
 
 
 def _binomial(genus: object, epithet: object) -> object:
-    if not isinstance(epithet, str) or epithet.casefold() in parsing.NO_VALUE:
+    if not isinstance(epithet, str) or not parsing.is_value(epithet):
         return None
     is_whole = not isinstance(genus, str) or epithet.casefold().startswith(f"{genus.casefold()} ")
     return epithet if is_whole else f"{genus} {epithet}"
@@ -147,7 +147,7 @@ def worth_judging(table: Table, unclaimed: list[str], are_presences: bool = Fals
     """
 
     def is_worth(column: str) -> bool:
-        cells = [cell for cell in table.preview(column) if cell.casefold() not in parsing.NO_VALUE]
+        cells = [cell for cell in table.preview(column) if parsing.is_value(cell)]
         fits = 2 * sum(map(responses.is_finding, cells)) >= len(cells)
         is_hinted = not are_presences or _HINT.search(" ".join([column, *cells]))
         return bool(is_hinted) and (fits or _is_amount(column) or _are_opposed(set(cells), 1))

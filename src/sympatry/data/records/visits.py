@@ -11,7 +11,7 @@ from sympatry.core.errors import Choice, InputError
 from sympatry.core.geo import Floats
 from sympatry.data.formats import parsing
 from sympatry.data.formats.columns import folded
-from sympatry.data.formats.dates import read_dates
+from sympatry.data.formats.dates import days_of, read_dates
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table, Values
 
@@ -39,7 +39,7 @@ def visit_values(table: Table, column: str, day_first: bool | None) -> Values:
     if not isinstance(values, pd.Categorical):  # a spreadsheet's dates may be its own numbers
         are_dates = "dat" in folded(column) and np.nanmin(values, initial=np.inf) > _LEAST_SERIAL
         return _days(table, column, day_first) if are_dates else values
-    if not (labels := [s for s in values.categories if s.casefold() not in parsing.NO_VALUE]):
+    if not (labels := [s for s in values.categories if parsing.is_value(s)]):
         return np.full(len(values), np.nan)
     if all(map(_CLOCK.fullmatch, labels)):
         return table.each(column, _hours, np.nan).astype(float)
@@ -49,9 +49,10 @@ def visit_values(table: Table, column: str, day_first: bool | None) -> Values:
 
 def _days(table: Table, column: str, day_first: bool | None) -> Floats:
     dates = read_dates(table, {"date": column}, day_first, named=False)
-    dates.require_agreement(np.abs(dates.readings[0] - dates.readings[-1]) > 0)
-    year = np.floor(dates.time)
-    return np.floor((dates.time - year) * (365 + (year % 4 == 0)) + 1e-6) + 1
+    days = dates.agreed(
+        [pd.DatetimeIndex(days_of(time)).day_of_year for time in dates.readings], table.index - 1
+    )
+    return np.asarray(days, float)
 
 
 def require_years(table: Table, column: str) -> None:
@@ -94,12 +95,3 @@ def at_their_sites(
             "lies far from an earlier visit to that site. Give each site a name of its own",
         )
     return placed[:, 0], placed[:, 1]
-
-
-def require_findings(table: Table, responses: list[str]) -> None:
-    if not responses:
-        raise InputError(
-            f"Repeat visits need what each found, and {table.name} has no response. Name its "
-            "column as response, or a column for each visit; or leave out site.",
-            key="response",
-        )
