@@ -21,18 +21,18 @@ def bounded_exp(eta: Floats) -> Floats:
     return np.exp(np.clip(eta, -200.0, 80.0))
 
 
-def _softplus(eta: Floats) -> Floats:
+def softplus(eta: Floats) -> Floats:
     return np.maximum(eta, 0.0) + np.log1p(np.exp(-np.abs(eta)))
 
 
 def _logit(eta: Floats, y: Floats, trials: Numbers, _: float, order: int) -> list[Floats]:
-    softplus = _softplus(eta)
-    terms = [y * eta - trials * softplus]
+    cumulant = softplus(eta)
+    terms = [y * eta - trials * cumulant]
     if order > 0:
-        p = np.exp(eta - softplus)
+        p = np.exp(eta - cumulant)
         terms.append(y - trials * p)
     if order > 1:
-        second = -trials * p * np.exp(-softplus)
+        second = -trials * p * np.exp(-cumulant)
         terms += [second, second * (1 - 2 * p)]
     return terms
 
@@ -131,7 +131,7 @@ def _gamma_constant(y: Floats, _: Numbers, shape: float) -> Floats:
     return shape * np.log(shape) - gammaln(shape) + (shape - 1) * np.log(y)
 
 
-def _logistic(eta: Floats, _: Numbers) -> Floats:
+def logistic(eta: Floats, _: Numbers) -> Floats:
     return 1 / (1 + np.exp(np.minimum(-eta, 500.0)))
 
 
@@ -179,7 +179,7 @@ class Family:
 
 
 FAMILIES = {
-    "logit": Family(_logit, _binomial_constant, _logistic),
+    "logit": Family(_logit, _binomial_constant, logistic),
     "cloglog": Family(_cloglog, _binomial_constant, _any_of),
     "poisson": Family(_poisson, _poisson_constant, _exp),
     "negative_binomial": Family(_negative_binomial, _negative_binomial_constant, _exp, "size"),

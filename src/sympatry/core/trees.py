@@ -12,7 +12,7 @@ Nodes = NDArray[np.uint32]
 Numbers = NDArray[np.floating]
 
 BLOCK = 128
-_DAMAGED = "the saved trees are damaged. Fit the model again"
+DAMAGED = "the saved trees are damaged. Fit the model again"
 
 
 def joined(children: Sequence[NDArray[np.intp]]) -> tuple[Nodes, Nodes]:
@@ -22,7 +22,7 @@ def joined(children: Sequence[NDArray[np.intp]]) -> tuple[Nodes, Nodes]:
     own, root = np.arange(len(pairs))[:, None], np.repeat(roots, sizes)[:, None]
     descends = (pairs + root > own) & (pairs < np.repeat(sizes, sizes)[:, None])
     if not (descends.all(axis=1) | (pairs == -1).all(axis=1)).all():
-        raise InputError(_DAMAGED)
+        raise InputError(DAMAGED)
     return roots.astype(np.uint32), np.where(pairs < 0, own, pairs + root).astype(np.uint32).ravel()
 
 
@@ -44,7 +44,7 @@ def require_sound(
         and max(roots.max(), children.max(), depths.sum(dtype=np.int64)) < nodes
         and columns.max() < width
     ):
-        raise InputError(_DAMAGED)
+        raise InputError(DAMAGED)
 
 
 @numba.njit(cache=True, nogil=True)

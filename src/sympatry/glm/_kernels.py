@@ -1,78 +1,110 @@
 """Newton's method for canonical-link GLMs. A design is (terms, rows), C-ordered."""
 
 import math
-from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from sympatry.core import families
 from sympatry.core.geo import Floats
 
-BERNOULLI, POISSON, GAUSSIAN = 0, 1, 2
+Code = int | np.integer
+Design = NDArray[np.floating]
+
+BERNOULLI, POISSON, GAUSSIAN = np.arange(3)  # for a Python int, Numba would compile anew
 CONVERGED, SEPARATED, FAILED = 0, 1, 2
 
 _ALIASED = 1e-11  # share of a column's sum of squares that the earlier columns leave unexplained
 _SETTLED = 1e-5  # a Newton step this small, on the link scale, leaves an error of its square
+_LEFT_OVER = 1e-3  # the share of the squared gradient that an inexact step need not explain
 _BLOCK = 512  # rows whose slice of the design stays in the cache
 
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_softplus, _logistic = (
+    numba.njit(inline="always")(own) for own in (families.softplus, families.logistic)
+)
 
 
 @_kernel
 def _loss(
-    y: Floats, weights: Floats, link: Floats, change: Floats, step: float, family: int
+    y: Floats, weights: Floats, link: Floats, change: Floats, step: float, family: Code
 ) -> float:
     total = 0.0
     for i in range(len(y)):
         eta = link[i] + step * change[i]
-        cumulant = math.exp(eta) if family == POISSON else math.log(1.0 + math.exp(-abs(eta)))
-        if family == BERNOULLI and eta > 0.0:
-            cumulant += eta
-        total += weights[i] * (cumulant - y[i] * eta)
+        total += weights[i] * (
+            (math.exp(eta) if family == POISSON else _softplus(eta)) - y[i] * eta
+        )
     return total
 
 
 @_kernel
-def _derivatives(
-    design: Floats,
-    y: Floats,
-    weights: Floats,
-    link: Floats,
-    family: int,
-    gradient: Floats,
-    hessian: Floats,
-    work: Floats,
+def _row_derivatives(
+    y: Floats, weights: Floats, link: Floats, family: Code, residual: Floats, curvature: Floats
 ) -> None:
-    """Add the log-likelihood's gradient, and the lower triangle of its curvature."""
+    for i in range(len(y)):
+        mean, variance = link[i], 1.0
+        if family == BERNOULLI:
+            smaller = _logistic(-abs(link[i]), 0.0)  # which keeps its digits far from 0
+            mean, variance = 1.0 - smaller if link[i] > 0.0 else smaller, smaller * (1.0 - smaller)
+        elif family == POISSON:
+            mean = variance = math.exp(link[i])
+        residual[i], curvature[i] = weights[i] * (y[i] - mean), weights[i] * variance
+
+
+@_kernel
+def _exact_step(
+    design: Design,
+    residual: Floats,
+    curvature: Floats,
+    penalty: Floats,
+    step: Floats,
+    factor: Floats,
+) -> int:
+    """Turn `step` from the penalty's gradient into Newton's step. Returns the aliased terms."""
     terms, rows = design.shape
-    residual, curvature, weighted = work[0], work[1], work[2]
+    for a in range(terms):
+        for b in range(a):
+            factor[a, b] = 0.0
+        factor[a, a] = penalty[a]
+    weighted = np.empty(min(rows, _BLOCK))
     for start in range(0, rows, _BLOCK):
         size = min(_BLOCK, rows - start)
-        for i in range(size):
-            eta = link[start + i]
-            mean, variance = eta, 1.0
-            if family == BERNOULLI:
-                odds = math.exp(-abs(eta))
-                larger = 1.0 / (1.0 + odds)
-                mean, variance = larger if eta > 0.0 else odds * larger, odds * larger * larger
-            elif family == POISSON:
-                mean = variance = math.exp(eta)
-            residual[i] = weights[start + i] * (y[start + i] - mean)
-            curvature[i] = weights[start + i] * variance
         first = np.uint64(start)  # unsigned indices need no wraparound test, so the loops vectorise
         for a in range(terms):
             total = 0.0
             for i in range(size):
-                value = design[a, first + np.uint64(i)]
-                total += value * residual[i]
-                weighted[i] = value * curvature[i]
-            gradient[a] += total
+                row = first + np.uint64(i)
+                total += design[a, row] * residual[row]
+                weighted[i] = design[a, row] * curvature[row]
+            step[a] += total
             for b in range(a + 1):
                 total = 0.0
                 for i in range(size):
                     total += weighted[i] * design[b, first + np.uint64(i)]
-                hessian[a, b] += total
+                factor[a, b] += total
+    return _solve(factor, step)
+
+
+@_kernel
+def _inexact_step(
+    design: Design, residual: Floats, curvature: Floats, penalty: Floats, step: Floats
+) -> None:
+    """The same by conjugate gradients, which form no Hessian. Every term must be penalised."""
+    left = step + design @ residual.astype(np.float32)
+    step[:], direction, squares = 0.0, left.copy(), left @ left
+    enough = _LEFT_OVER * squares
+    for _ in range(2 * len(design)):
+        if squares <= enough:
+            break
+        along = (direction.astype(np.float32) @ design) * curvature
+        bent = design @ along.astype(np.float32) + penalty * direction
+        length = squares / (direction @ bent)
+        step += length * direction
+        left -= length * bent
+        squares, before = left @ left, squares
+        direction = left + squares / before * direction
 
 
 @_kernel
@@ -105,7 +137,7 @@ def _solve(matrix: Floats, vector: Floats) -> int:
 
 
 @_kernel
-def _harm(y: Floats, direction: Floats, family: int) -> float:
+def _harm(y: Floats, direction: Floats, family: Code) -> float:
     """The most that any row would lose from going on along a direction for ever."""
     worst = 0.0
     for i in range(len(y)):
@@ -118,24 +150,27 @@ def _harm(y: Floats, direction: Floats, family: int) -> float:
 
 @_kernel
 def newton(
-    design: Floats,
+    design: Design,
     y: Floats,
     weights: Floats,
     offset: Floats,
-    family: int,
+    family: Code,
     penalty: Floats,
     unpenalised: bool,
     beta: Floats,
-    factor: Floats,
+    factor: Floats | None,
+    tolerance: float | None,
 ) -> int:
     """Minimise -log-likelihood + sum(penalty * beta²) / 2, from `beta` and into it.
 
-    `factor` receives the Cholesky factor of the Hessian. An unpenalised fit stops as SEPARATED
-    on finding a direction that harms no row, which proves that it has no finite optimum.
+    `factor` receives the Cholesky factor of the Hessian. In its place, a design in single
+    precision takes a `tolerance` on the link scale, and inexact steps. (Numba compiles nothing for
+    the one that is None.) An unpenalised fit stops as SEPARATED on finding a direction that harms
+    no row, which proves that it has no finite optimum.
     """
     terms, rows = design.shape
     link, change, direction = np.empty(rows), np.empty(rows), np.empty(terms)
-    work = np.empty((3, min(rows, _BLOCK)))
+    residual, curvature = np.empty(rows), np.empty(rows)
     for i in range(rows):
         link[i] = offset[i]
     for a in range(terms):
@@ -145,15 +180,15 @@ def newton(
     for iteration in range(200):
         for a in range(terms):
             direction[a] = -penalty[a] * beta[a]
-            for b in range(a):
-                factor[a, b] = 0.0
-            factor[a, a] = penalty[a]
-        _derivatives(design, y, weights, link, family, direction, factor, work)
-        aliased = _solve(factor, direction)
-        if iteration == 0:
-            first_aliased = aliased
-        elif aliased > first_aliased:  # the rows that told some term apart have lost all weight
-            return SEPARATED
+        _row_derivatives(y, weights, link, family, residual, curvature)
+        if tolerance is not None:
+            _inexact_step(design, residual, curvature, penalty, direction)
+        if factor is not None:
+            aliased = _exact_step(design, residual, curvature, penalty, direction, factor)
+            if iteration == 0:
+                first_aliased = aliased
+            elif aliased > first_aliased:  # the rows that told some term apart have lost all weight
+                return SEPARATED
         for i in range(rows):
             change[i] = 0.0
         for a in range(terms):
@@ -184,7 +219,10 @@ def newton(
         for i in range(rows):
             link[i] += step * change[i]
 
-        if reach < _SETTLED or (family == GAUSSIAN and iteration == 1):
+        if tolerance is not None:
+            if reach < tolerance:
+                return CONVERGED
+        elif reach < _SETTLED or (family == GAUSSIAN and iteration == 1):
             return CONVERGED
         if unpenalised and family != GAUSSIAN and reach > 0.5:
             if _harm(y, change, family) < 1e-7 * reach:
@@ -229,7 +267,6 @@ def logistic_batch(
     for i in range(rows):
         weights[i], offset[i] = 1.0, 0.0
     chosen = np.empty(len(columns), np.int64)
-    family: Any = np.int64(BERNOULLI)  # not a literal, for which `newton` would be compiled anew
     for fit in range(len(responses)):
         if not used[fit, 0]:
             continue
@@ -251,7 +288,8 @@ def logistic_batch(
                 beta[a], penalty[a] = 0.0, penalised * prior[chosen[a]]
             beta[0] = math.log((present + 0.5) / (rows - present + 0.5))
             free = penalised == 0
-            if newton(design, y, weights, offset, family, penalty, free, beta, factor) == CONVERGED:
+            ended = newton(design, y, weights, offset, BERNOULLI, penalty, free, beta, factor, None)
+            if ended == CONVERGED:
                 status[fit] = CONVERGED if free else SEPARATED
                 break
         for a in range(terms):

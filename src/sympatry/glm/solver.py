@@ -17,6 +17,7 @@ FAMILIES = {
 _KERNELS = ("bernoulli", "poisson", "gaussian")  # in the order of their codes
 _LOG_SIZES = (-7.0, 12.0)
 _MOST_SIZES = 30
+_WIDE_TOLERANCE = 0.01  # of the link
 EFFECT_PRIOR_SD = 2.5  # link units per standard deviation, or per step of a 0/1 column
 INTERCEPT_PRIOR_SD = 10.0
 
@@ -116,7 +117,7 @@ def solve(
         beta, factor = start.copy(), np.zeros((terms, terms))
         code, free = _KERNELS.index(data.family), not penalty.any()
         ended = _kernels.newton(
-            columns.design, y, weights, data.offset, code, penalty, free, beta, factor
+            columns.design, y, weights, data.offset, code, penalty, free, beta, factor, None
         )
         if ended == _kernels.CONVERGED and np.isfinite(beta).all():
             kept = factor.diagonal() > 0
@@ -130,6 +131,22 @@ def solve(
             noise = weights @ (y - link) ** 2 / spare if spare > 0 else np.nan
             return replace(solution, dispersion=float(noise))
     raise FitError("The GLM did not converge. Look for extreme values, in the offset too.")
+
+
+def wide_mode(design: NDArray[np.float32], data: Observations, start: Floats) -> Floats:
+    """The effects of hundreds of (terms, rows) under unit normal priors, without their covariance.
+
+    It is less exact than `solve`, and takes a tenth of the time.
+    """
+    from sympatry.glm import _kernels
+
+    beta, code, prior = start.copy(), _KERNELS.index(data.family), np.ones(len(design))
+    ended = _kernels.newton(
+        design, data.y, data.weights, data.offset, code, prior, False, beta, None, _WIDE_TOLERANCE
+    )
+    if ended != _kernels.CONVERGED or not np.isfinite(beta).all():
+        raise FitError("The fit did not converge. Look for extreme values.")
+    return beta
 
 
 def _negative_binomial(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ Matrix = NDArray[np.float32]
 
 SCORES = np.linspace(-3, 3, 49)
 MAX_CLASSES = 64  # of one predictor; rarer ones share the effect of an unseen class
+_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,10 @@ class Encoding:
     def encode(self, table: pd.DataFrame, placed: bool = True) -> Encoded:
         scores = np.empty((len(self.knots), len(table)), dtype=np.float32)
         for row, (name, knots) in zip(scores, self.knots.items(), strict=True):
-            row[:] = np.interp(table[name].to_numpy(dtype=np.float32), *knots)
-        indicators = [
-            pd.Index(classes).get_indexer(table[name]) == np.arange(len(classes))[:, None]
-            for name, classes in self.classes.items()
-        ]
+            _interpolate(table[name].to_numpy(dtype=np.float32, copy=True), knots, row)
+        indicators = [_indicators(table[name], classes) for name, classes in self.classes.items()]
         classes = np.vstack([np.empty((0, len(table))), *indicators], dtype=np.float32)
-        places = np.full((len(table), len(self.centre_km)), np.nan, dtype=np.float32)
+        places = np.full((len(table), len(self.centre_km)), np.nan, np.float32, order="F")
         if placed and places.size and (km := _km(table)).shape == places.shape:
             places[:] = (km - self.centre_km) / self.spread_km
         return Encoded(scores.T, classes.T, places)
@@ -71,6 +70,27 @@ def _knots(values: Matrix) -> Floats:
     mass = np.exp(-(SCORES**2) / 2)
     scores = np.bincount(tie, mass * SCORES) / np.bincount(tie, mass)
     return np.array([knots, scores])
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"nnan", "nsz", "contract"})
+def _interpolate(values: Matrix, knots: Floats, scores: Matrix) -> None:
+    """As `np.interp`, but as a sum of ramps, which needs no search and so vectorises."""
+    (_, count), zero, one = knots.shape, np.float32(0), np.float32(1)
+    for first in range(0, len(values), _BLOCK):
+        x, score = values[first : first + _BLOCK], scores[first : first + _BLOCK]
+        score[:] = knots[1, 0]
+        for k in range(1, count):
+            low, rise = np.float32(knots[0, k - 1]), np.float32(knots[1, k] - knots[1, k - 1])
+            per_unit = np.float32(min(1 / (knots[0, k] - knots[0, k - 1]), 1e38))
+            for i in range(len(x)):
+                score[i] += rise * min(max((x[i] - low) * per_unit, zero), one)
+
+
+def _indicators(column: pd.Series, classes: list[object]) -> NDArray[np.bool_]:
+    """(classes, rows)."""
+    given = pd.Categorical(column)
+    positions = np.append(pd.Index(classes).get_indexer(given.categories), -1)
+    return positions[given.codes] == np.arange(len(classes))[:, None]
 
 
 def _km(table: pd.DataFrame) -> Floats:

@@ -7,11 +7,12 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.tree import DecisionTreeRegressor
 
 import sympatry as sy
+from sympatry.core.trees import joined
+from sympatry.glm.solver import Observations
 from sympatry.models import kernels
 from sympatry.models.encoding import Encoded, Encoding
 from sympatry.models.ensemble import BoostedTrees, Forest, GaussianProcess, process
-from sympatry.models.ensemble.learner import Target
-from sympatry.models.ensemble.trees import Trees
+from sympatry.models.ensemble.trees import Trees, _from_nodes
 
 LEARNERS = [GaussianProcess(), GaussianProcess(curves=0, surface=2), Forest(40), BoostedTrees()]
 NAMES = ["additive", "process", "forest", "boosting"]
@@ -71,14 +72,31 @@ def test_classes_match_by_value_and_scores_stop_at_the_training_range():
     assert (strange.scores[:, 0] == encoding.encode(table).scores[:, 0].max()).all()
 
 
+def test_scores_are_linear_between_the_knots():
+    table, new = sites(300, 1)[0], sites(5000, 2)[0]
+    encoding = Encoding(table, spatial=False)
+    expected = [np.interp(new[name], *knots) for name, knots in encoding.knots.items()]
+    np.testing.assert_allclose(encoding.encode(new).scores.T, expected, atol=1e-4)
+
+
 def grown_trees():
+    """scikit-learn's, held as release 0.1.0 held them, and upgraded."""
     rng = np.random.default_rng(0)
-    matrix = rng.integers(0, 40, (700, 4)).astype(np.float32) / 7
+    matrix = rng.integers(0, 40, (1500, 4)).astype(np.float32) / 8
     fits = [
-        DecisionTreeRegressor(max_depth=depth).fit(matrix[:60], rng.normal(size=60))
+        DecisionTreeRegressor(max_depth=depth).fit(matrix[:400], rng.normal(size=400))
         for depth in (1, 4, None)
     ]
-    trees = Trees([(own.tree_, own.tree_.value.ravel()) for own in fits], matrix[:3, :2])
+    nodes = [own.tree_ for own in fits]
+    state = {
+        "children": joined([np.c_[own.children_left, own.children_right] for own in nodes])[1],
+        "columns": np.concatenate([own.feature for own in nodes]),
+        "cuts": np.concatenate([own.threshold for own in nodes]),
+        "values": np.concatenate([own.value.ravel() for own in nodes], dtype=np.float32),
+        "stand_ins": matrix[:3, :2],
+    }
+    trees = object.__new__(Trees)
+    vars(trees).update(_from_nodes(state))
     return fits, trees, matrix, Encoded(matrix[:, 2:], matrix[:, :0], matrix[:, :2])
 
 
@@ -89,13 +107,13 @@ def test_trees_as_arrays_equal_scikit_learns_own():
     )
     lost = Encoded(rows.scores, rows.classes, rows.places * np.nan)
     at_stand_ins = [
-        own.predict(np.hstack([np.tile(place, (700, 1)), rows.scores]))
+        own.predict(np.hstack([np.tile(place, (1500, 1)), rows.scores]))
         for own, place in zip(fits, trees.stand_ins, strict=True)
     ]
     np.testing.assert_allclose(trees.total(lost), sum(at_stand_ins), atol=1e-6)
 
 
-@pytest.mark.parametrize("damaged", ["children", "columns", "roots"])
+@pytest.mark.parametrize("damaged", ["sizes", "splits"])
 def test_damaged_trees_are_refused(damaged):
     _, trees, _, rows = grown_trees()
     getattr(trees, damaged)[0] = 10**6
@@ -112,15 +130,16 @@ def test_landmark_features_reproduce_the_matern_kernel(term, nu, length):
 
 def test_the_mode_and_the_evidence_match_brute_force():
     rng = np.random.default_rng(0)
-    features = rng.normal(size=(200, 1)).astype(np.float32)
-    found, weights = rng.random(200) < expit(features[:, 0]), rng.uniform(0.5, 2, 200)
+    features = rng.normal(size=(1, 200)).astype(np.float32)
+    found, weights = rng.random(200) < expit(features[0]), rng.uniform(0.5, 2, 200)
 
     def log_joint(effect):
-        link = features[:, 0].astype(float) * effect
+        link = features[0].astype(float) * effect
         return weights @ (found * link - np.logaddexp(0, link)) - effect**2 / 2
 
-    effects, evidence = process._posterior(features, Target(1.0 * found, "binary"), weights, 0.0)
+    data = Observations("bernoulli", 1.0 * found, weights, np.zeros(200))
+    effects = process._mode(features, data)
     assert effects[0] == pytest.approx(minimize(lambda b: -log_joint(b[0]), [0]).x[0], abs=1e-3)
     grid = np.linspace(-3, 5, 2001)
     integral = np.trapezoid(np.exp([log_joint(b) for b in grid]), grid) / np.sqrt(2 * np.pi)
-    assert evidence == pytest.approx(np.log(integral), abs=0.05)
+    assert process._evidence(features, data, effects) == pytest.approx(np.log(integral), abs=0.05)

@@ -76,5 +76,7 @@ class SharedHabitat:
 
 
 def _density(table: pd.DataFrame, visited: Mask, effort_sd: float, seed: int) -> GaussianProcess:
-    density = GaussianProcess(lines=0.5, curves=0.7, field=effort_sd, reach=0.5, random_state=seed)
+    density = GaussianProcess(
+        lines=0.5, curves=0.7, field=effort_sd, reach=0.5, random_state=seed, evidence=True
+    )
     return density.fit(table, visited)

@@ -24,7 +24,7 @@ _CENTRING_ROWS = 5000
 
 @dataclass(frozen=True)
 class Target:
-    """A response of one kind, with the link and the variance of its likelihood."""
+    """A response of one kind, and ways to draw its rows."""
 
     values: Floats
     kind: str
@@ -35,21 +35,26 @@ class Target:
         found = self.values > 0
         return [rows for rows in (np.flatnonzero(found), np.flatnonzero(~found)) if len(rows)]
 
-    def draw(
-        self, most: tuple[int, int], rng: np.random.Generator, replace: bool = False
-    ) -> tuple[Rows, Floats]:
-        """At most so many rows of each stratum, and weights that keep its total.
+    def draw(self, most: tuple[int, int], rng: np.random.Generator) -> tuple[Rows, Floats]:
+        """At most so many rows of each stratum, and their weights."""
+        drawn = [
+            rng.choice(rows, min(len(rows), limit), replace=False)
+            for rows, limit in zip(self.strata, most, strict=False)
+        ]
+        return np.concatenate(drawn), self._weights([len(rows) for rows in drawn])
+
+    def resamples(self, most: int, count: int, rng: np.random.Generator) -> tuple[Rows, Floats]:
+        """As `draw`, but with replacement and many times over: (count, rows)."""
+        drawn = [rng.choice(rows, (count, min(len(rows), most))) for rows in self.strata]
+        return np.hstack(drawn), self._weights([rows.shape[1] for rows in drawn])
+
+    def _weights(self, sizes: list[int]) -> Floats:
+        """Those that keep each stratum's total, when so many of its rows are drawn.
 
         The background's total is that of the presences, so the link is a log ratio of densities.
         """
-        strata = self.strata
-        drawn = [
-            rng.choice(rows, min(len(rows), limit), replace)
-            for rows, limit in zip(strata, most, strict=False)
-        ]
-        sizes = np.array([len(rows) for rows in drawn])
-        totals = [len(strata[0] if self.kind == "presence" else rows) for rows in strata]
-        return np.concatenate(drawn), np.repeat(totals / sizes, sizes)
+        totals = [len(self.strata[0] if self.kind == "presence" else rows) for rows in self.strata]
+        return np.repeat(np.divide(totals, sizes), sizes)
 
     @property
     def start(self) -> float:
@@ -58,16 +63,6 @@ class Target:
         if self.kind == "continuous":
             return float(mean)
         return float(np.log(mean) if self.kind == "count" else logit(mean))
-
-    def variance(self, mean: Floats) -> Floats:
-        if self.kind == "continuous":
-            return np.ones_like(mean)
-        return np.maximum(mean if self.kind == "count" else mean * (1 - mean), 1e-6)
-
-
-def expected(link: Floats, kind: str) -> Floats:
-    """The mean response. Presence-only records are a yes or no against the background."""
-    return from_link(link, "binary" if kind == "presence" else kind)
 
 
 @storable("models.Learner", holds="encoding_ origin_ unit_")

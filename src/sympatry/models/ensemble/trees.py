@@ -4,66 +4,95 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import logit
-from sklearn import config_context
-from sklearn.base import BaseEstimator
 
+from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
-from sympatry.core.trees import add_leaves, joined, require_sound
+from sympatry.core.storage.declarations import State
+from sympatry.core.trees import DAMAGED
+from sympatry.evaluate.calibration import from_link, link_derivative
 from sympatry.models.encoding import Encoded, Matrix
-from sympatry.models.ensemble.growing import Limits, grow
-from sympatry.models.ensemble.learner import Learner, Target, expected
+from sympatry.models.ensemble.growing import Bytes, Limits, grow, sum_of_trees
+from sympatry.models.ensemble.learner import Learner, Target
 
-FOREST_ROWS, FOREST_DEPTH = 1000, 12
-BOOSTING_ROWS, BOOSTING_DEPTH = 500, 6
+FOREST_ROWS, FOREST_DEPTH, FOREST_CUTS = 1000, 12, 3
+BOOSTING_ROWS, BOOSTING_DEPTH, BOOSTING_LEAF = 500, 6, 5
 _LEAF_PRIOR = 2.0  # the precision of a boosted leaf's step
 _UNANIMOUS = 0.02  # how far from 0 and 1 the votes of a balanced forest are kept
+_BYTE = np.dtype(np.uint8)
 
 
-@storable("models.Trees", holds="roots depths columns cuts children values stand_ins")
+def _from_nodes(state: State) -> State:
+    """Version 1 held linked nodes, each after its parent, and cut the columns as they are."""
+    sizes, splits, slot_of = list[int](), list[tuple[int, int, float]](), dict[int, int]()
+    values, start = np.zeros_like(state["values"]), 0
+    for node, (before, beyond) in enumerate(state["children"].reshape(-1, 2).tolist()):
+        if node not in slot_of:  # a root
+            slot_of[node] = start = len(splits) + len(sizes)
+            sizes.append(0)
+        values[slot_of[node]] = state["values"][node]
+        if before != node:
+            splits.append((slot_of[node] - start, state["columns"][node], state["cuts"][node]))
+            sizes[-1] += 1
+            slot_of[before], slot_of[beyond] = slot_of[node], start + sizes[-1]
+    return {
+        "sizes": np.array(sizes, np.uint32),
+        "splits": np.array(splits, np.float32).reshape(-1, 3),
+        "values": values[: len(splits) + len(sizes)],
+        "stand_ins": state["stand_ins"],
+        "ends": None,
+    }
+
+
+@storable("models.Trees", holds="sizes splits values stand_ins ends", upgrades=[_from_nodes])
 class Trees:
-    """The sum of fitted trees, quick to save and to ask.
+    """The sum of trees, each given as its splits and its leaves' values.
+
+    They cut bytes, which run from one of each column's `ends` to the other.
 
     Each tree has a stand-in place, one of the training rows', at which it sees a row that has none.
     Summed over the trees, that averages the place out.
     """
 
-    def __init__(self, grown: Sequence[tuple[BaseEstimator, Floats]], stand_ins: Matrix) -> None:
-        trees = [tree for tree, _ in grown]
-        self.roots, self.children = joined(
-            [np.column_stack([tree.children_left, tree.children_right]) for tree in trees]
+    def __init__(
+        self, grown: Sequence[tuple[Matrix, Floats]], ends: Matrix, stand_ins: Bytes
+    ) -> None:
+        self.sizes = np.array([len(splits) for splits, _ in grown], np.uint32)
+        self.splits, self.values = (
+            np.concatenate(own, dtype=np.float32) for own in zip(*grown, strict=True)
         )
-        self.depths = np.array([tree.max_depth for tree in trees], dtype=np.uint32)
-        self.columns = np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.uint32)
-        cuts = np.concatenate([tree.threshold for tree in trees])
-        rounded = cuts.astype(np.float32)
-        self.cuts = np.where(rounded > cuts, np.nextafter(rounded, np.float32(-np.inf)), rounded)
-        self.values = np.concatenate([values for _, values in grown]).astype(np.float32)
-        self.stand_ins = stand_ins
+        self.ends, self.stand_ins = ends, stand_ins
 
     def total(self, rows: Encoded) -> Floats:
-        matrix, totals = _matrix(rows), np.zeros(len(rows))
-        lost = np.isnan(rows.places).any(axis=1)
-        if not lost.all():
-            totals[~lost] = self._walk(matrix[~lost], self.cuts)
-        if lost.any():
-            totals[lost] = self._walk(np.nan_to_num(matrix[lost]), self._cuts_without_places())
+        lost, columns = np.isnan(rows.places).any(axis=1), _columns(rows)
+        table = columns if self.ends is None else _as_bytes(columns, self.ends)
+        if not lost.any():
+            return self._sum(table, self.splits)
+        totals = np.empty(len(rows))
+        totals[~lost] = self._sum(table.compress(~lost, axis=1), self.splits)
+        table[: rows.places.shape[1]] = 1
+        totals[lost] = self._sum(table.compress(lost, axis=1), self._splits_at_stand_ins())
         return totals
 
-    def _walk(self, matrix: Matrix, cuts: Matrix) -> Floats:
-        totals = np.zeros(len(matrix))
-        arrays = self.roots, self.depths, self.columns, cuts, self.children, self.values
-        require_sound(*arrays, matrix.shape[1])
-        add_leaves(matrix, *arrays, totals)
-        return totals
+    def _sum(self, table: Bytes | Matrix, splits: Matrix) -> Floats:
+        # The compiled code checks no index, and the arrays may have come from a file.
+        if not (
+            self.sizes.dtype == np.uint32
+            and splits.shape == (self.sizes.sum(), 3)
+            and self.values.shape == (len(splits) + len(self.sizes),)
+            and ((splits[:, 1] >= 0) & (splits[:, 1] < len(table))).all()
+        ):
+            raise InputError(DAMAGED)
+        leaf_type = np.min_scalar_type(self.sizes.max())
+        return sum_of_trees(table, self.sizes, splits, self.values, leaf_type).astype(np.float64)
 
-    def _cuts_without_places(self) -> Matrix:
-        nodes = np.flatnonzero(self.columns < self.stand_ins.shape[1])
-        trees = np.searchsorted(self.roots, nodes, "right") - 1
-        cuts = self.cuts.copy()
-        beyond = self.stand_ins[trees, self.columns[nodes]] > cuts[nodes]
-        cuts[nodes] = np.where(beyond, -np.inf, np.inf)
-        return cuts
+    def _splits_at_stand_ins(self) -> Matrix:
+        """For rows whose place is 1: a cut of 0 sends them all beyond it, and a cut of 1 none."""
+        splits, of_place = self.splits.copy(), self.splits[:, 1] < self.stand_ins.shape[1]
+        trees = np.repeat(np.arange(len(self.sizes)), self.sizes)[of_place]
+        _, columns, cuts = splits[of_place].T
+        splits[of_place, 2] = self.stand_ins[trees, columns.astype(np.intp)] <= cuts
+        return splits
 
 
 @storable("models.Forest", holds="trees_")
@@ -86,17 +115,18 @@ class Forest(Learner):
         balanced = target.kind == "presence"
         most = min(FOREST_ROWS, len(target.strata[0])) if balanced else FOREST_ROWS
         drawn_rows = 2 * most if balanced else len(rows)
-        matrix, grown = _matrix(rows), []
+        (table, ends), grown = _training_table(rows), []
         limits = Limits(
             depth=FOREST_DEPTH,
             leaf=min(2 if balanced else 10, max(drawn_rows // 8, 1)),
-            tries=max(int(matrix.shape[1] ** 0.5 if balanced else matrix.shape[1] / 2), 1),
+            columns=max(int(len(table) ** 0.5 if balanced else len(table) / 2), 1),
+            cuts=FOREST_CUTS,
         )
-        for _ in range(self.trees):
-            drawn, weights = target.draw((most, most), rng, replace=True)
-            tree = grow(matrix, target.values, drawn, weights, limits, int(rng.integers(2**32)))
-            grown.append((tree, tree.value / self.trees))
-        self.trees_ = Trees(grown, rng.choice(rows.places, self.trees))
+        draws, weights = target.resamples(most, self.trees, rng)
+        for drawn, seed in zip(draws, rng.integers(2**32, size=self.trees), strict=True):
+            splits, leaves = grow(table, drawn, target.values[drawn], weights, limits, seed)
+            grown.append((splits, leaves[:, 1] / leaves[:, 0] / self.trees))
+        self.trees_ = Trees(grown, ends, rng.choice(table[: rows.places.shape[1]].T, self.trees))
 
     def _link(self, rows: Encoded) -> Floats:
         mean = self.trees_.total(rows)
@@ -126,38 +156,38 @@ class BoostedTrees(Learner):
         self.random_state = random_state
 
     def _learn(self, rows: Encoded, target: Target, rng: np.random.Generator) -> None:
-        from sklearn.tree import ExtraTreeRegressor
-
-        grower = ExtraTreeRegressor(
-            max_depth=BOOSTING_DEPTH,
-            min_samples_leaf=5,
-            max_features=0.5,
-            random_state=np.random.RandomState(rng.integers(2**32)),
-        )
-        self.start_ = target.start
-        matrix, link, grown = _matrix(rows), np.full(len(rows), self.start_), []
-        for _ in range(self.trees):
-            drawn, weights = target.draw((BOOSTING_ROWS, BOOSTING_ROWS), rng, replace=True)
-            mean = expected(link[drawn], target.kind)
-            variance = target.variance(mean)
+        self.start_, kind = target.start, "binary" if target.kind == "presence" else target.kind
+        (table, ends), link, grown = _training_table(rows), np.full(len(rows), self.start_), []
+        limits = Limits(BOOSTING_DEPTH, BOOSTING_LEAF, columns=max(len(table) // 2, 1), cuts=1)
+        draws, weights = target.resamples(BOOSTING_ROWS, self.trees, rng)
+        for drawn, seed in zip(draws, rng.integers(2**32, size=self.trees), strict=True):
+            mean = from_link(link[drawn], kind)
+            variance = np.maximum(link_derivative(mean, kind), 1e-6)
             residuals = (target.values[drawn] - mean) / variance
-            tree = _grow(grower, matrix[drawn], residuals, weights * variance)
-            information = tree.weighted_n_node_samples
-            steps = tree.value.ravel() * information / (information + _LEAF_PRIOR)
-            values = self.rate * steps.clip(-4, 4)
-            link += values[tree.apply(matrix)]
-            grown.append((tree, values))
-        self.trees_ = Trees(grown, rng.choice(rows.places, self.trees))
+            splits, leaves = grow(table, drawn, residuals, weights * variance, limits, seed)
+            steps = leaves[:, 1] / (leaves[:, 0] + _LEAF_PRIOR)
+            values = (self.rate * steps.clip(-4, 4)).astype(np.float32)
+            link += sum_of_trees(table, np.array([len(splits)], np.uint32), splits, values, _BYTE)
+            grown.append((splits, values))
+        self.trees_ = Trees(grown, ends, rng.choice(table[: rows.places.shape[1]].T, self.trees))
 
     def _link(self, rows: Encoded) -> Floats:
         return self.start_ + self.trees_.total(rows)
 
 
-def _matrix(rows: Encoded) -> Matrix:
-    return np.ascontiguousarray(np.hstack([rows.places, rows.scores, rows.classes]))
+def _columns(rows: Encoded) -> Matrix:
+    return np.vstack([rows.places.T, rows.scores.T, rows.classes.T])
 
 
-def _grow(grower: BaseEstimator, matrix: Matrix, values: Floats, weights: Floats) -> BaseEstimator:
-    # Checking the same settings for every small tree would take longer than growing it.
-    with config_context(skip_parameter_validation=True, assume_finite=True):
-        return grower.fit(matrix, values, weights, check_input=False).tree_
+def _training_table(rows: Encoded) -> tuple[Bytes, Matrix]:
+    """The rows as bytes, and each column's least and greatest value."""
+    columns = _columns(rows)
+    ends = np.array([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
+    return _as_bytes(columns, ends), ends
+
+
+def _as_bytes(columns: Matrix, ends: Matrix) -> Bytes:
+    """A missing value becomes 0."""
+    low, high = ends[:, :, None]
+    steps = (columns - low) * (255.5 / np.maximum(high - low, 1e-6))
+    return np.fmin(np.fmax(steps, 0, out=steps), 255, out=steps).astype(np.uint8, order="C")
