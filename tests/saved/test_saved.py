@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import sympatry as sy
 from sympatry.core.storage.declarations import DECLARED
@@ -60,3 +61,13 @@ def test_every_stored_class_has_a_fixture():
         getattr(sy, name)
     ours = {own.name for cls, own in DECLARED.items() if cls.__module__.startswith("sympatry.")}
     assert ours - saved == unreleased
+
+
+def test_a_model_saved_without_curves_draws_them_in_the_shape_of_its_effects():
+    model = sy.load(FOLDERS[0] / "glm.sympatry")
+    axes = model.plot_responses(ax=Figure().subplots(1, 6))
+    assert axes[0].get_ylabel() == "Suitability at made-up sites"
+    effects = model.estimator_.effects_["mean"]
+    curves = {own.get_xlabel(): own.lines[0].get_ydata() for own in axes}
+    for name in ("temperature", "rainfall", "forest"):
+        assert np.sign(curves[name][-1] - curves[name][0]) == np.sign(effects[name])

@@ -7,16 +7,19 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pyproj import CRS
 from scipy.special import stdtrit
 
 from sympatry.data.places import Environment, Places, Points, Predictor
 from sympatry.data.survey import Sample
 from sympatry.evaluate.importance import permutation_importance, response_curves
 from sympatry.evaluate.metrics import Values
+from sympatry.evaluate.novelty import Novelty
 from sympatry.maps.projection import spread_factor
 
 REFIT_STRIDE = 3  # a refit is asked at every third step of a curve, the last among them
 _FEWEST_REFITS = 3
+_MADE_UP_SITES = 2000
 
 
 class Explainable(Protocol):
@@ -47,6 +50,24 @@ def curves_of(
         else np.ones(len(sample), dtype=bool)
     )
     curves = response_curves(partial(predict_altered, model, sample.points), table, present, stride)
+    return curves.assign(species=model.species_[0])
+
+
+def curves_without_records(model: Explainable, spread: Novelty, crs: CRS | None) -> pd.DataFrame:
+    """For a model that was saved with no curves, but with the `spread` of each predictor.
+
+    Sites are made up from that, and some are drawn by their suitability to stand in for presences.
+    """
+    rng, columns = np.random.default_rng(1), dict[str, object]()
+    for name, values in spread.quantiles.items():
+        columns[name] = rng.permutation(np.quantile(values, np.linspace(0, 1, _MADE_UP_SITES)))
+    for name, classes in spread.classes.items():
+        columns[name] = pd.Categorical(rng.choice(np.array(classes), _MADE_UP_SITES))
+    table, nowhere = pd.DataFrame(columns), np.zeros(_MADE_UP_SITES)
+    predict = partial(predict_altered, model, Points(nowhere, nowhere, crs, Environment()))
+    values = predict(table, np.arange(len(table)))
+    present = rng.random(len(table)) * np.ptp(values) <= values - values.min()
+    curves = response_curves(predict, table, present).drop(columns="records")
     return curves.assign(species=model.species_[0])
 
 

@@ -23,7 +23,7 @@ from sympatry.data.sites import as_points
 from sympatry.evaluate.metrics import MAXSSS
 from sympatry.maps.outputs import WholeMap
 from sympatry.maps.projection import Mappable
-from sympatry.models.explain import FoldCurves, with_bands
+from sympatry.models.explain import FoldCurves, curves_without_records, with_bands
 from sympatry.models.training_layers import TrainingLayers
 
 if TYPE_CHECKING:
@@ -114,11 +114,14 @@ class Predicting(Mappable):
         from sympatry.plot.style import shown
 
         names = self._named(species)
-        if (curves := self.responses_) is None or curves.empty:
+        curves = self.responses_
+        if curves is None and (spread := getattr(self, "novelty_", None)):
+            curves = curves_without_records(self, spread, self.crs_)
+        if curves is None or curves.empty:
             raise InputError(
                 "This model has no response curves. A fixed map has none, nor has an ensemble "
-                "with a member that nests other models. One that was saved by sympatry 0.1 must be "
-                "fitted again."
+                "with a member that nests other models. A model of several parts that was saved "
+                "by sympatry 0.1 must be fitted again."
             )
         curves = curves[curves["species"].isin(names)]
         if scores is not None and len(scores.fold_curves):

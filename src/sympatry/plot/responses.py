@@ -83,11 +83,11 @@ def fitted_curves(curves: pd.DataFrame, names: Mapping[str, str], ax: Target = N
     heights = curves.groupby(["predictor", "species"], sort=False)["suitability"]
     rises = (heights.max() - heights.min()).groupby("predictor", sort=False).mean()
     shown = leading(rises.sort_values(ascending=False, kind="stable").index.tolist(), ax)
-    is_amount = not curves["suitability"].between(0, 1).all()
+    quantity = "Suitability" if curves["suitability"].between(0, 1).all() else "Expected value"
     return response_curves(
         pd.concat(curves[curves["predictor"] == name] for name in shown),
         names=names,
         by="species",
-        y_label="Expected value" if is_amount else "Suitability",
+        y_label=quantity if "records" in curves else f"{quantity} at made-up sites",
         ax=ax,
     )
