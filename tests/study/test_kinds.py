@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 import pytest
 from studies import table, write_inputs, write_study
 
@@ -36,7 +37,7 @@ def test_types_defaults_and_choices_are_those_of_the_class():
     assert keys["prevalence"]["description"] == "the logistic output at a typical presence."
 
 
-@storable("tests.Envelope", holds="limits_")
+@storable("tests.Envelope", holds="predictors_ limits_")
 class Envelope(sy.Model):
     """Suitable within the range of each predictor at the presences.
 
@@ -56,6 +57,7 @@ class Envelope(sy.Model):
     def _learn(self, survey):
         sample = survey.sample(self.species_[0])
         seen = sample.points.take(sample.present).values(self.predictors)
+        self.predictors_ = list(self.predictors)
         self.limits_ = {name: [float(own.min()), float(own.max())] for name, own in seen.items()}
 
     def _suitability(self, places, species):
@@ -63,7 +65,11 @@ class Envelope(sy.Model):
         for name, values in places.values(self.predictors).items():
             low, high = self.limits_[name]
             inside *= (values <= high) & ((values >= low) | (self.side != "both"))
-        return {self.species_[0]: inside}
+        return {species[0]: inside}
+
+    def tables(self, survey):
+        limits = pd.DataFrame(self.limits_, index=["lowest", "highest"]).T
+        return {"limits": limits.rename_axis("predictor").reset_index()}
 
 
 def test_a_new_kind_needs_only_its_class(tmp_path, monkeypatch):
@@ -78,8 +84,12 @@ def test_a_new_kind_needs_only_its_class(tmp_path, monkeypatch):
         .value.item()
         > 0.6
     )
+    assert table(outcome.folder, "limits").eval("model == 'box' and lowest < highest").all()
+    assert {"suitability", "range"} <= set(table(outcome.folder, "maps")["kind"])
+    assert "box" in outcome.report.read_text()
     saved = sy.load(next(outcome.folder.glob("models/*/box.sympatry")))
     assert saved.get_params() == {"predictors": ["temperature"], "side": "upper-end"}
+    assert saved.layer_names() == ["temperature"]
     with pytest.raises(sy.InputError, match="Did you mean 'both'"):
         sy.check(write_study(tmp_path, models={"box": keys | {"side": "bth"}}))
 

@@ -24,7 +24,6 @@ from sympatry.inla import INLA, Matern
 from sympatry.inla.latent.terms import Term, as_term
 from sympatry.models import SDM, Model, PerOccasion, cross_validate
 from sympatry.models.base import fitted, require_records
-from sympatry.models.sdm import estimator_in
 from sympatry.models.validation import fold_count, training_scores
 
 ALL, RESTRICTED = "all", "presences' range"
@@ -145,7 +144,7 @@ def mesh_trial(
     own, start = replace(survey), time.thread_time()
     fit = fitted(trial, own, species)
     seconds = time.thread_time() - start
-    if training := training_scores(fit.calibrate(own), own, species):
+    if training := training_scores(fit.calibrate(own), own):
         found["training_auc"] = training["metrics"]["value"].iloc[0]
     estimator = fit.estimator_
     if not _hides_effort(estimator):
@@ -159,7 +158,7 @@ def mesh_trial(
 
 def estimator_of(model: Model) -> Any:
     """The estimator of an `SDM`, fitted if it is; of one per occasion, the last. Otherwise None."""
-    estimator = getattr(model, "estimator_", estimator_in(model))
+    estimator = getattr(model, "estimator_", model.needs().estimator)
     if isinstance(estimator, PerOccasion):
         return getattr(estimator, "fits_", [estimator.each])[-1]
     return estimator
@@ -173,7 +172,7 @@ def terms_of(estimator: INLA) -> dict[str, Term]:
 
 def has_field(model: Model) -> bool:
     """Whether it is one INLA fit with a Matérn field."""
-    if not isinstance(estimator := estimator_in(model), INLA):
+    if not isinstance(estimator := model.needs().estimator, INLA):
         return False
     return any(isinstance(term, Matern) for term in terms_of(estimator).values())
 

@@ -68,6 +68,8 @@ class GLM(BaseEstimator):
     """
 
     family_: str
+    overhead = 0.0
+    is_logistic = True  # on presences, whatever they are compared with
 
     def __init__(
         self,
@@ -278,6 +280,11 @@ class GLM(BaseEstimator):
         family = suited[0] if self.family == "auto" else self.family
         curves = self.formula is None if self.curves is None else self.curves
         return clone(self).set_params(family=family, background=kind == "presence", curves=curves)
+
+    @property
+    def is_just_curves(self) -> bool:
+        """Whether it is a learnt curve of each predictor, and nothing else."""
+        return bool(self.curves) and not (self.formula or self.offset)
 
     def auxiliary_columns(self) -> list[str]:
         """Columns that are not predictors."""

@@ -306,6 +306,12 @@ class INLA(Predicting, BaseEstimator):
         """An unfitted copy for a fold. Integrating doubles the work, and hardly moves a mean."""
         return clone(self).set_params(integrate=False)
 
+    @property
+    def by_occasion(self) -> bool:
+        """Whether each occasion adds to its work."""
+        terms = self.terms if isinstance(self.terms, dict) else {}
+        return any(getattr(term, "time", None) for term in terms.values())
+
     def for_visits(self) -> "INLA":
         """An unfitted copy for repeat visits whose sites ride in X's index."""
         return clone(self).set_params(site=VISITED)

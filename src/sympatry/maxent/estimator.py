@@ -72,6 +72,8 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
     aliased_ : predictors that follow exactly from earlier ones. They are kept, as by maxent.jar.
     """
 
+    overhead = 0.0
+
     def __init__(
         self,
         features: str = "auto",
@@ -161,6 +163,11 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         feature_letters(self.features, presences=1)
         checked_multiplier(self.regularization)
         return self._copy(response=kind)
+
+    @property
+    def is_logistic(self) -> bool:
+        """Whether suitability is the inverse logit of its link."""
+        return self.output == "logistic"
 
     def predict_suitability(self, X: Table) -> Floats:
         """Suitability on the scale of `output`, from 0 to 1, shape (rows,)."""

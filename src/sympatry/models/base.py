@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeVar, cast, final
 
@@ -24,6 +24,7 @@ from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.maps.projection import Maps
 from sympatry.models.needs import Needs
+from sympatry.models.pooling import pooled
 from sympatry.models.predicting import Predicting
 from sympatry.models.thresholds import thresholds_of
 from sympatry.models.training_layers import TrainingLayers, gathered
@@ -32,6 +33,7 @@ Species = tuple[str, ...]
 M = TypeVar("M", bound="Model")
 
 MIN_RECORDS = 2
+_MOST_POOLED = 2  # times the places of one species; past that, each is better asked at its own
 
 
 @storable(
@@ -162,7 +164,7 @@ class Model(Predicting, BaseEstimator):
         self, places: Places, species: Sequence[str] | None = None
     ) -> dict[str, Values]:
         """Worked out once per set of places, however many models nest this one."""
-        known = places.memo.setdefault((self, "suitability"), {})
+        known = self._known(places)
         wanted = self.species_ if species is None else species
         if missing := [name for name in wanted if name not in known]:
             known |= self._suitability(places, missing)
@@ -171,6 +173,28 @@ class Model(Predicting, BaseEstimator):
     @final
     def suitability_of(self, places: Places, species: str) -> Values:
         return self.suitability(places, [species])[species]
+
+    @final
+    def samples(
+        self, species: Sequence[str], sample_of: Callable[[str], Sample]
+    ) -> Iterator[tuple[str, Sample]]:
+        """Each species with its sample. If they share their work and places, it asks once for all.
+
+        The samples are made in turn, and again, since a large community's would fill the memory.
+        """
+        values: dict[str, Values] = {}
+        if len(species) > 1 and self.needs().other_species:
+            points, positions = pooled(map(sample_of, species))
+            if len(points) <= _MOST_POOLED * max(map(len, positions)):
+                values = self.suitability(points, species)
+        for number, name in enumerate(species):
+            sample = sample_of(name)
+            if values and sample.points.environment is points.environment:
+                self._known(sample.points)[name] = values[name][positions[number]]
+            yield name, sample
+
+    def _known(self, places: Places) -> dict[str, Values]:
+        return places.memo.setdefault((self, "suitability"), {})
 
     @final
     def expected(self, sample: Sample, species: str) -> Values:

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from sklearn.base import BaseEstimator
+
+from sympatry.data.records.records import Records
 from sympatry.data.survey import Survey
 
 
@@ -21,6 +24,8 @@ class Needs:
     ----------
     models
         The unfitted models that it nests.
+    estimator
+        The unfitted estimator, if the model is just one. Fitted, it is its `estimator_`.
     columns
         Further columns of the records.
     layers
@@ -35,7 +40,7 @@ class Needs:
     combines_sources
         Whether it can learn from several sources of records at once.
     occupancy
-        Whether it takes repeat visits as such, and allows for the species having been missed.
+        Whether it takes these records as repeat visits, on which a species may have been missed.
     surveys
         How it makes its data from the study's, by a label and the name of any other records.
     cost
@@ -56,10 +61,11 @@ class Needs:
     overhead: float = 0.0
     by_occasion: bool = False
     combines_sources: bool = False
-    occupancy: bool = False
+    occupancy: Callable[[Records], bool] = lambda records: False
     together: bool = False
     tabular: bool = False
     models: Sequence[Needing] = ()
+    estimator: BaseEstimator | None = None
 
     def repeated(self, times: float) -> "Needs":
         """Those of so many fits."""
@@ -84,7 +90,7 @@ class Needs:
             cost=sum(own.cost for own in parts),
             overhead=sum(own.overhead for own in parts),
             by_occasion=any(own.by_occasion for own in parts),
-            occupancy=all(own.occupancy for own in parts),
+            occupancy=lambda records: all(own.occupancy(records) for own in parts),
             models=models,
         )
 

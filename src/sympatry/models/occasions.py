@@ -23,6 +23,8 @@ class PerOccasion(BaseEstimator):
     it (the first, before them all), and without a time by the last.
     """
 
+    by_occasion = True
+
     def __init__(self, each: BaseEstimator) -> None:
         self.each = each
 

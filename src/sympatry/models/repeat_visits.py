@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sympatry.core.errors import InputError
 from sympatry.core.tables import Tables
 from sympatry.data.places import Visits
+from sympatry.data.records.records import Records
 from sympatry.data.records.visits import SITE
 from sympatry.data.survey import Sample, Survey
 from sympatry.formula import formula_variables
@@ -33,6 +34,10 @@ def _core(estimator: BaseEstimator | None) -> BaseEstimator:
 def takes_visits(estimator: BaseEstimator | None) -> bool:
     """Whether it would fit occupancy to repeat visits."""
     return hasattr(estimator, "for_visits") and _core(estimator).family in ("auto", "occupancy")
+
+
+def fits_occupancy(estimator: BaseEstimator | None, records: Records) -> bool:
+    return takes_visits(estimator) and (records.has_visits or _core(estimator).site is not None)
 
 
 def maps_occupancy(fit: BaseEstimator) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,6 @@ from sympatry.evaluate.metrics import Values
 from sympatry.evaluate.novelty import Novelty
 from sympatry.evaluate.tuning import Tuner, TuningGrid
 from sympatry.formula import as_list, usual
-from sympatry.glm import GLM
 from sympatry.maps.projection import Maps
 from sympatry.maxent import MaxEnt
 from sympatry.models import adapters
@@ -33,6 +32,7 @@ from sympatry.models.needs import Needs
 from sympatry.models.occupied_cells import with_cells
 from sympatry.models.repeat_visits import (
     are_visits,
+    fits_occupancy,
     maps_occupancy,
     require_clear_roles,
     takes_visits,
@@ -48,7 +48,6 @@ from sympatry.models.sources import (
     stacked,
 )
 from sympatry.models.tabular import NOVELTY_KINDS, TabularModel, spread
-from sympatry.models.thresholds import of_true_chances
 
 TUNINGS = ("aicc", "cv")
 TUNING_FOLDS = 4
@@ -123,18 +122,17 @@ class SDM(TabularModel):
 
     def needs(self) -> Needs:
         fits = {False: 1, "cv": 40}.get(self.tune, 4)
-        quick = isinstance(self.estimator, MaxEnt | GLM | None)
-        terms = getattr(self.estimator, "terms", None)
-        is_timed = isinstance(terms, dict) and any(getattr(t, "time", 0) for t in terms.values())
+        estimator = MaxEnt() if self.estimator is None else self.estimator
         return Needs(
             frozenset(self._auxiliary()),
             self._layers_needed,
             cost=fits,
-            overhead=0 if quick else fits * _OVERHEAD,
-            by_occasion=is_timed or hasattr(self.estimator, "each"),
-            combines_sources=hasattr(self.estimator, "for_sources"),
-            occupancy=takes_visits(self.estimator),
+            overhead=fits * getattr(estimator, "overhead", _OVERHEAD),
+            by_occasion=getattr(estimator, "by_occasion", False),
+            combines_sources=hasattr(estimator, "for_sources"),
+            occupancy=partial(fits_occupancy, estimator),
             tabular=True,
+            estimator=estimator,
         )
 
     def sample(self, survey: Survey, species: str) -> Sample:
@@ -202,14 +200,6 @@ class SDM(TabularModel):
         if self.calibration_ is not None:
             values = self.calibration_(to_link(values, "binary"))
         return {species[0]: spread(values, complete)}
-
-    def calibrate(self, survey: Survey) -> Self:
-        """The rows' prevalence is not the map's, if they are visits or one source of several."""
-        super().calibrate(survey)
-        if survey.sources or maps_occupancy(self.estimator_):
-            name = self.species_[0]
-            self.thresholds_[name] = of_true_chances(self, survey, self.thresholds_.get(name))
-        return self
 
     def intensity(self, sample: Sample, species: str) -> Floats | None:
         if self.calibration_ is None and not adapters.is_ours(self.estimator_):
@@ -321,7 +311,7 @@ class SDM(TabularModel):
         return tables if len(rows) else {}
 
     def _unfitted(self, survey: Survey) -> BaseEstimator:
-        estimator = MaxEnt() if self.estimator is None else self.estimator
+        estimator: BaseEstimator = self.needs().estimator
         if survey.withheld and hasattr(estimator, "for_validation"):
             estimator = estimator.for_validation()
         each = [survey, *survey.sources.values()]
@@ -376,16 +366,9 @@ def as_model(given: BaseEstimator | None) -> Model:
     return given if isinstance(given, Model) else SDM(given)
 
 
-def estimator_in(model: Model) -> BaseEstimator | None:
-    """The converse of `as_model`: the unfitted estimator of a model that is just one."""
-    if not isinstance(model, SDM):
-        return None
-    return MaxEnt() if model.estimator is None else model.estimator
-
-
 def make_logistic(model: Model) -> None:
     """Put a plain MaxEnt on the logistic scale, as the papers had it. Leave any other as it is."""
-    if isinstance(estimator := estimator_in(model), MaxEnt):
+    if (estimator := model.needs().estimator) is not None and "output" in estimator.get_params():
         model.set_params(estimator=clone(estimator).set_params(output="logistic"))
 
 

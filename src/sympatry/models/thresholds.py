@@ -1,6 +1,6 @@
 """The cuts that turn a model's suitability into a range."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
@@ -24,6 +24,9 @@ class Fitted(Protocol):
 
     def needs(self) -> Needs: ...
     def sample(self, survey: Survey, species: str) -> Sample: ...
+    def samples(
+        self, species: Sequence[str], sample_of: Callable[[str], Sample]
+    ) -> Iterator[tuple[str, Sample]]: ...
     def suitability_of(self, places: Places, species: str) -> Values: ...
     def intensity(self, sample: Sample, species: str) -> Floats | None: ...
 
@@ -35,51 +38,43 @@ def thresholds_of(model: Fitted, survey: Survey, refit: Refit) -> dict[str, dict
     """A model fits its own presences better than new ones, so they must not set `maxsss`."""
     cuts: dict[str, dict[str, float]] = {}
     unknown: dict[str, Sample] = {}
-    for species in model.species_:
-        sample = model.sample(survey, species)
-        mapped = _as_mapped(model, sample)
-        presences, absences = _sides(model, mapped, species)
+    true_chances = bool(survey.sources) or model.needs().occupancy(survey.records)
+    for species, sample in mapped_samples(model, survey):
+        presences, absences = split_predictions(model, sample, species)
         if len(presences) and len(absences):
             cuts[species] = thresholds(presences, absences)
-            if np.isnan(expected := _expected_cut(model, mapped, species)):
-                unknown[species] = sample
-            else:
-                cuts[species][MAXSSS] = expected
+        elif survey.sources:  # a leading survey that never found it takes the others' presences
+            others = (model.sample(survey.source(label), species) for label in survey.sources)
+            found = [split_predictions(model, own, species)[0] for own in others]
+            cuts[species] = thresholds(np.concatenate(found), np.append(presences, absences))
+        else:
+            continue
+        if true_chances and sample.kind == "binary":  # the rows lack the map's prevalence
+            cuts[species][MAXSSS] = float(np.append(presences, absences).mean())
+        elif np.isfinite(expected := _expected_cut(model, sample, species)):
+            cuts[species][MAXSSS] = expected
+        elif len(presences) and len(absences):
+            unknown[species] = model.sample(survey, species)
     for species, cut in _out_of_fold_cuts(refit, survey, unknown).items():
         cuts[species][MAXSSS] = cut
     return cuts
 
 
-def of_true_chances(
-    model: Fitted, survey: Survey, cuts: dict[str, float] | None
-) -> dict[str, float]:
-    """The `cuts` of a model of visits or several sources, whose rows lack the map's prevalence.
-
-    A leading survey that never found the species gave none, and takes the others' presences.
-    """
-    (species,) = model.species_
-    each = [survey.source(label) for label in survey.sources] or [survey]
-    samples = [model.sample(own, species) for own in each]
-    sides = [split_predictions(model, sample, species) for sample in samples]
-    lead = np.concatenate(sides[0])
-    cuts = cuts or thresholds(np.concatenate([presences for presences, _ in sides]), lead)
-    return cuts | {MAXSSS: float(lead.mean())} if samples[0].kind == "binary" else cuts
+def mapped_samples(model: Fitted, survey: Survey) -> Iterator[tuple[str, Sample]]:
+    """Each species with its training rows, as a map would have them."""
+    return model.samples(model.species_, lambda name: _as_mapped(model, model.sample(survey, name)))
 
 
 def split_predictions(model: Fitted, sample: Sample, species: str) -> tuple[Values, Values]:
     """The map's values at the presences and at the absences or background, where it has any."""
-    return _sides(model, _as_mapped(model, sample), species)
+    values = model.suitability_of(_as_mapped(model, sample).points, species)
+    usable = np.isfinite(values) & sample.has_absences
+    return values[usable & sample.present], values[usable & ~sample.present]
 
 
 def _as_mapped(model: Fitted, sample: Sample) -> Sample:
     """Without the records' own offsets and groups, so that a threshold can cut a map."""
     return replace(sample, points=sample.points.without(model.needs().columns))
-
-
-def _sides(model: Fitted, sample: Sample, species: str) -> tuple[Values, Values]:
-    values = model.suitability_of(sample.points, species)
-    usable = np.isfinite(values) & sample.has_absences
-    return values[usable & sample.present], values[usable & ~sample.present]
 
 
 def _expected_cut(model: Fitted, sample: Sample, species: str) -> float:
@@ -98,7 +93,8 @@ def _out_of_fold_cuts(refit: Refit, survey: Survey, samples: dict[str, Sample]) 
     for training, tests in inner_folds(survey, list(samples.values())) if samples else ():
         with suppress(FitError):
             model = refit(training)
-            for species, test in zip(samples, tests, strict=True):
+            held_out = dict(zip(samples, tests, strict=True))
+            for species, test in model.samples(list(held_out), held_out.__getitem__):
                 sides.setdefault(species, []).append(split_predictions(model, test, species))
     pooled = {name: [*map(np.concatenate, zip(*own, strict=True))] for name, own in sides.items()}
     return {name: thresholds(*own)[MAXSSS] for name, own in pooled.items() if all(map(len, own))}

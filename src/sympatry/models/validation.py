@@ -23,7 +23,7 @@ from sympatry.evaluate.folds import MIN_PRESENCES, Folds, Validation, fingerprin
 from sympatry.models.base import Model, Species, as_survey, chosen_species, fitted
 from sympatry.models.explain import REFIT_STRIDE, with_bands
 from sympatry.models.null_scores import null_scores
-from sympatry.models.thresholds import split_predictions
+from sympatry.models.thresholds import mapped_samples, split_predictions
 
 if TYPE_CHECKING:
     from sympatry.plot.style import Drawn, Target
@@ -104,7 +104,7 @@ def cross_validate(
 
 def one_visit_note(model: Model, survey: Survey) -> Tables:
     """For a model that takes repeat visits as so many surveys."""
-    if not survey.records.has_visits or model.needs().occupancy:
+    if not survey.records.has_visits or model.needs().occupancy(survey.records):
         return {}
     return note(
         Code.ONE_VISIT,
@@ -159,9 +159,9 @@ class HeldOutFold:
         except FitError as failure:
             text = f"Fold {label} has no score. Without it: {failure}"
             return None, merged([note(Code.FOLD_UNSCORED, text, name) for name in group])
-        parts = []
-        for species in (name for name in group if name not in scarce):
-            test = samples[species].take(folds.assign(samples[species].points) == self.fold)
+        held = {name: folds.assign(own.points) == self.fold for name, own in samples.items()}
+        parts, scored = [], [name for name in group if name not in scarce]
+        for species, test in refit.samples(scored, lambda name: samples[name].take(held[name])):
             parts.append(_score(refit, species, test, label))
             parts += _without_each_source(model, refit, training, species, test, label)
         curves = refit.own_curves(self._whole, REFIT_STRIDE).assign(fold=label)
@@ -205,21 +205,19 @@ def summarised(tables: Tables, by: list[str]) -> Tables:
     return merged([added, rest])
 
 
-def training_scores(model: Model, survey: Survey, species: str) -> Tables:
+def training_scores(model: Model, survey: Survey) -> Tables:
     """In-sample figures of a calibrated model. They flatter it, and are labelled so."""
-    if species not in model.thresholds_:
-        return {}
-    presences, absences = split_predictions(model, model.sample(survey, species), species)
-    tables = {
-        "metrics": pd.DataFrame(
-            {"metric": ["training_auc"], "value": metrics.auc(presences, absences)}
-        ),
-        "roc": _roc(presences, absences).assign(data="training"),
-        "thresholds": pd.DataFrame(
-            model.thresholds_[species].items(), columns=["threshold", "value"]
-        ),
-    }
-    return {name: table.assign(species=species) for name, table in tables.items()}
+    parts = []
+    for species, sample in mapped_samples(model, survey):
+        if species in model.thresholds_:
+            sides, cuts = split_predictions(model, sample, species), model.thresholds_[species]
+            tables = {
+                "metrics": pd.DataFrame({"metric": ["training_auc"], "value": metrics.auc(*sides)}),
+                "roc": _roc(*sides).assign(data="training"),
+                "thresholds": pd.DataFrame(cuts.items(), columns=["threshold", "value"]),
+            }
+            parts.append({name: table.assign(species=species) for name, table in tables.items()})
+    return merged(parts)
 
 
 def _score(model: Model, species: str, test: Sample, fold: object) -> Tables:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -184,10 +184,6 @@ class Community(Posteriors):
         fits = 1 + 0.4 * self.partitions * partitioned
         return replace(Needs.of([self._stack()]).repeated(fits), other_species=True, together=True)
 
-    def calibrate(self, survey: Survey) -> Self:
-        self.baseline_.calibrate(survey)
-        return super().calibrate(survey)
-
     def held_out_scores(self, test: Sample, species: str) -> dict[str, float]:
         places = test.points.without(self.needs().columns)
         asked = (self.suitability_of, self.baseline_.suitability_of, self.without_edges)
@@ -231,6 +227,7 @@ class Community(Posteriors):
         self.baseline_ = fitted(stack, survey, self.species_)
         if not self.baseline_.models_:
             raise FitError(next(iter(self.baseline_.failures_.values())))
+        self.baseline_.calibrate(survey)  # it is the rival in `held_out_scores`
         self.newcomers_, self.crs_ = names.newcomers, survey.records.crs
         self.events_ = [(name, 0) for name in names.all(self.lost)]
         self.events_ += [(name, 1) for name in names.all(self.arrives)]

@@ -113,6 +113,8 @@ class Posteriors(Model):
             return {name: np.concatenate([part[name] for part in parts]) for name in species}
         lineages = (network.with_ancestors(species) for network in self.networks_.values())
         names = list(dict.fromkeys(str(name) for lineage in lineages for name in lineage))
+        for stack in (self.baseline_, self.ancestors_):  # at once, which a joint prior does faster
+            stack.suitability(places, [name for name in names if name in stack.models_])
         priors = np.stack([self._prior(places, name) for name in names])
         states = np.array([fixed.get(name, np.nan) for name in names], dtype=np.float32)
         posteriors = np.empty((len(species), len(places)), dtype=priors.dtype)

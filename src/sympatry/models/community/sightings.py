@@ -12,7 +12,7 @@ from sympatry.evaluate.folds import INNER_FOLDS, Validation
 from sympatry.models.base import fitted
 from sympatry.models.community.priors import is_curved_glm
 from sympatry.models.community.stack import Stack
-from sympatry.models.community.trials import pooled
+from sympatry.models.pooling import pooled
 
 
 @dataclass(frozen=True)

@@ -92,12 +92,15 @@ class Stack(Model):
     def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         # A network passes on the chance that a species is there, whoever came to look for it.
         places = places.mapped if isinstance(places, Visits) else places
-        return {name: self._prior(places, name) for name in species}
-
-    def _prior(self, places: Places, species: str) -> Values:
-        if species not in self.models_ or not len(places):
-            return np.full(len(places), np.nan)
-        return _as_prior(species, self.models_[species].suitability_of(places, species))
+        priors: dict[str, Values] = dict.fromkeys(species, np.full(len(places), np.nan))
+        asked: dict[Model, list[str]] = {}
+        for name in filter(self.models_.__contains__, species if len(places) else ()):
+            asked.setdefault(self.models_[name], []).append(name)
+        for model, names in asked.items():
+            priors |= {
+                name: _as_prior(name, own) for name, own in model.suitability(places, names).items()
+            }
+        return priors
 
 
 def _as_prior(species: str, values: Values) -> Values:

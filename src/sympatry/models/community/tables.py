@@ -13,7 +13,7 @@ from sympatry.data.survey import Survey
 from sympatry.maps.projection import EVERY_SPECIES
 from sympatry.models.community.posteriors import Posteriors
 from sympatry.models.community.priors import scale_in_words
-from sympatry.models.community.trials import pooled
+from sympatry.models.pooling import pooled
 from sympatry.network import compare_edges
 
 _MOST_INFLUENCE_PLACES = 3_000  # the network is solved again for every parent

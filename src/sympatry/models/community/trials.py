@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sympatry.data.places import Points
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.folds import Folds, Validation
 from sympatry.evaluate.metrics import Values
 from sympatry.models.base import fitted
 from sympatry.models.community.learning import ChildTrials, Trials
 from sympatry.models.community.stack import Stack
+from sympatry.models.pooling import pooled
 
 _QUARTERS = 4
 
@@ -31,7 +31,7 @@ def run_trials(
     it would otherwise have seen the test sites. The `paper` fits every parent once.
     """
     samples = {name: stack.sample(survey, name) for name in focal}
-    points, positions = pooled(list(samples.values()))
+    points, positions = pooled(samples.values())
     refitted = [*focal, *([] if paper else _sharing_sites(survey, focal, others))]
     once = [*focal, *others] if paper else [name for name in others if name not in refitted]
     whole = fitted(stack, survey, once).suitability(points)
@@ -61,31 +61,6 @@ def _sharing_sites(survey: Survey, focal: Sequence[str], others: Sequence[str]) 
     sites = pd.util.hash_pandas_object(used[["x", "y"]], index=False)
     sharing = set(used["species"][sites.isin(sites[used["species"].isin(focal)])])
     return [name for name in others if name in sharing]
-
-
-def pooled(samples: Sequence[Sample]) -> tuple[Points, list[NDArray[np.intp]]]:
-    """The distinct places of samples that share a background or sites, and each row's place."""
-    known = pd.Index([], dtype=np.uint64)
-    fresh, positions = [], []
-    for sample in samples:
-        keys = _identities(sample.points)
-        first = np.flatnonzero(~keys.duplicated() & ~keys.isin(known))
-        known = known.append(keys[first])
-        fresh.append(sample.points.take(first))
-        positions.append(known.get_indexer(keys))
-    fresh = [points for points in fresh if len(points)]
-    x, y, ids = (np.concatenate([getattr(p, name) for p in fresh]) for name in ("x", "y", "ids"))
-    time = np.concatenate([np.full(len(p), np.nan) if p.time is None else p.time for p in fresh])
-    columns = pd.concat([points.columns for points in fresh], ignore_index=True)
-    return Points(x, y, fresh[0].crs, fresh[0].environment, time, columns, ids), positions
-
-
-def _identities(points: Points) -> pd.Index:
-    """Equal for points at which any model must predict the same."""
-    parts = [points.columns.reset_index(drop=True), pd.Series(points.sites)]
-    if points.time is not None:
-        parts.append(pd.Series(points.time))
-    return pd.Index(pd.util.hash_pandas_object(pd.concat(parts, axis=1), index=False))
 
 
 def _partitions(samples: list[Sample], count: int, seed: int) -> Iterator[tuple[Folds, int]]:

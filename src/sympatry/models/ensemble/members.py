@@ -13,7 +13,7 @@ from sympatry.maxent import MaxEnt
 from sympatry.models.base import Model, fitted
 from sympatry.models.ensemble.process import GaussianProcess
 from sympatry.models.ensemble.trees import BoostedTrees, Forest
-from sympatry.models.sdm import SDM, as_model, estimator_in
+from sympatry.models.sdm import SDM, as_model
 
 # The share of variance that a plane may explain: of one leading predictor, and of them all.
 _MOST_OF_ONE, _MOST_OF_ALL = 0.9, 0.6
@@ -99,5 +99,5 @@ def _as_model(member: object) -> Model:
 
 
 def _kind(model: Model) -> str:
-    estimator = estimator_in(model)
+    estimator = model.needs().estimator
     return type(model if estimator is None else estimator).__name__.lower()

@@ -15,7 +15,7 @@ from sympatry.core.storage import storable
 from sympatry.core.tables import Tables, merged
 from sympatry.data.community import traits_of
 from sympatry.data.layers.layers import Layers
-from sympatry.data.places import Environment, Places, Points
+from sympatry.data.places import Environment, Places
 from sympatry.data.records.records import Records
 from sympatry.data.screening import Screening
 from sympatry.data.survey import Sample, Survey
@@ -53,8 +53,6 @@ class Joint(TabularModel):
     community_
         Every species that was fitted. `species_` are those among them that it predicts.
     """
-
-    _recent: tuple[pd.Index, Values] | None = None
 
     def __init__(
         self,
@@ -98,7 +96,7 @@ class Joint(TabularModel):
         complete, table = places.table(self.predictors_, self.crs_)
         seen = _aligned(observed, index, self.community_)[complete]
         values = self.fit_.predict_given(table, seen, places.environment.keep_field)
-        named = self._by_species(values[:, self._columns])
+        named = self._by_species(values[:, self._columns(self.species_)], self.species_)
         return pd.DataFrame({name: spread(own, complete) for name, own in named.items()}, index)
 
     def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:
@@ -119,7 +117,7 @@ class Joint(TabularModel):
         )
 
     def intensity(self, sample: Sample, species: str) -> Floats:
-        return as_intensity(self.suitability(sample.points)[species], sample.kind)
+        return as_intensity(self.suitability_of(sample.points, species), sample.kind)
 
     def _learn(self, survey: Survey) -> None:
         # The fit is the same whichever species are asked for, as an ensemble's members ask singly.
@@ -127,7 +125,7 @@ class Joint(TabularModel):
         if key not in survey.fits:
             self._learn_community(survey)
             survey.fits[key] = {n: own for n, own in vars(self).items() if n.endswith("_")}
-        self.__dict__.update(survey.fits[key], species_=self.species_, _recent=None)
+        self.__dict__.update(survey.fits[key], species_=self.species_)
 
     def _learn_community(self, survey: Survey) -> None:
         self.community_, self.kind_ = list(survey.records.species), survey.records.kind
@@ -153,38 +151,22 @@ class Joint(TabularModel):
 
     def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         complete, table = places.table(self.predictors_, self.crs_)
-        ask = self._at_points if isinstance(places, Points) else self._at
-        values = ask(table, places.environment.keep_field)
+        values = self._at(table, species, places.environment.keep_field)
         return {name: spread(own, complete) for name, own in values.items()}
 
-    def _at_points(self, table: pd.DataFrame, field: bool) -> dict[str, Values]:
-        """Each species' sample is asked in turn, at mostly the same sites as the one before."""
-        rows = table.reset_index(allow_duplicates=True)
-        keys = pd.Index(pd.util.hash_pandas_object(rows, index=False).to_numpy() ^ np.uint64(field))
-        earlier, values = self._recent or (
-            keys[:0],
-            self.fit_.predict(table[:0], field, self._columns),
-        )
-        if not keys.equals(earlier):
-            distinct = np.flatnonzero(~earlier.duplicated())
-            found = earlier[distinct].get_indexer(keys)
-            known, values = values, np.empty((len(keys), len(self.species_)), np.float32, order="F")
-            values[found >= 0] = known[distinct[found[found >= 0]]]
-            values[found < 0] = self.fit_.predict(table[found < 0], field, self._columns)
-            self._recent = keys, values
-        return self._by_species(values)
+    def _at(
+        self, table: pd.DataFrame, species: Sequence[str], field: bool = True
+    ) -> dict[str, Values]:
+        return self._by_species(self.fit_.predict(table, field, self._columns(species)), species)
 
-    def _at(self, table: pd.DataFrame, field: bool = True) -> dict[str, Values]:
-        return self._by_species(self.fit_.predict(table, field, self._columns))
-
-    def _by_species(self, values: Values) -> dict[str, Values]:
+    def _by_species(self, values: Values, species: Sequence[str]) -> dict[str, Values]:
         if self.kind_ == "presence":
-            values = -np.expm1(-as_intensity(values, self.kind_) * self.scales_[self._columns])
-        return dict(zip(self.species_, values.T, strict=True))
+            scales = self.scales_[self._columns(species)]
+            values = -np.expm1(-as_intensity(values, self.kind_) * scales)
+        return dict(zip(species, values.T, strict=True))
 
-    @property
-    def _columns(self) -> list[int]:
-        return pd.Index(self.community_).get_indexer(self.species_).tolist()
+    def _columns(self, species: Sequence[str]) -> list[int]:
+        return pd.Index(self.community_).get_indexer(species).tolist()
 
     def other_maps(self, places: Places, skip: Collection[str] = ()) -> Maps:
         if set(NOVELTY_KINDS) <= set(skip):
@@ -202,7 +184,7 @@ class Joint(TabularModel):
         sites = site_table(survey).points.table(self.predictors_)[1]
         parts = [{"associations": self.associations_, "response_curves": self.own_curves(survey)}]
         for (species, values), ask in zip(
-            self._at(sites).items(), self._askers(sites), strict=True
+            self._at(sites, self.species_).items(), self._askers(sites), strict=True
         ):
             falls = permutation_importance(ask, sites, values.clip(1e-30), False, survey.seed)
             own = shared | {"importance": importance_rows(falls.to_frame("permutation"))}
@@ -212,7 +194,10 @@ class Joint(TabularModel):
     def curves(self, survey: Survey, stride: int = 1) -> pd.DataFrame:
         sites = site_table(survey)
         complete, table = sites.points.table(self.predictors_)
-        found, everywhere = sites.values[complete][:, self._columns].T > 0, np.arange(len(table))
+        found, everywhere = (
+            sites.values[complete][:, self._columns(self.species_)].T > 0,
+            np.arange(len(table)),
+        )
         return pd.concat(
             [
                 response_curves(ask, table, own, stride, everywhere).assign(species=species)
@@ -227,7 +212,7 @@ class Joint(TabularModel):
 
         def ask(species: str, altered: pd.DataFrame, rows: NDArray[np.intp]) -> Values:
             if not answers:
-                answers.update(self._at(altered.set_axis(sites.index[rows])))
+                answers.update(self._at(altered.set_axis(sites.index[rows]), self.species_))
             return answers[species]
 
         return [partial(ask, species) for species in self.species_]

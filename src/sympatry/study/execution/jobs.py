@@ -90,7 +90,7 @@ class FitJob(ModelJob):
         for name, variant in context.models[self.entry].items():
             with self.surviving(name, parts):
                 model = fitted(variant, survey, self.group).calibrate(survey)
-                scores = [training_scores(model, survey, species) for species in model.species_]
+                scores = [training_scores(model, survey)]
                 scores.append(null_scores(model, survey, model.species_))
                 scores.append(one_visit_note(model, survey))
                 parts.append(self.labelled(merged([model.tables(survey), *scores]), name))
