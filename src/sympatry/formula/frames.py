@@ -1,0 +1,46 @@
+"""The tables that estimators are given, and their columns."""
+
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from sympatry.core.errors import InputError, listing
+
+Table: TypeAlias = pd.DataFrame | ArrayLike
+
+
+def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """A table whose column names are text. An array's columns get `names`, or x0, x1, ..."""
+    if isinstance(X, pd.DataFrame):
+        frame = X if all(isinstance(name, str) for name in X.columns) else X.rename(columns=str)
+        if frame.columns.has_duplicates:
+            twice = frame.columns[frame.columns.duplicated()].unique()
+            raise InputError(f"More than one column is named {listing(twice)}. Rename them.")
+        return frame.infer_objects() if (frame.dtypes == "object").any() else frame
+    try:
+        values = check_array(
+            X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
+        )
+    except (TypeError, ValueError) as fault:
+        raise InputError(f"X must be a table of shape (rows, predictors). {fault}") from None
+    if names is not None and values.shape[1] != len(names):
+        raise InputError(
+            f"X has {values.shape[1]} features, but the model is expecting {len(names)} features "
+            f"as input: {listing(names)}."
+        )
+    names = [f"x{i}" for i in range(values.shape[1])] if names is None else names
+    return pd.DataFrame(values, columns=list(names), copy=False).infer_objects()
+
+
+def as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or [])
+
+
+def usual(column: pd.Series) -> Hashable:
+    """The mean of numbers, or the commonest category: where a map holds a column of effort."""
+    value = column.mean() if pd.api.types.is_numeric_dtype(column) else column.mode().iloc[0]
+    return value.item() if isinstance(value, np.generic) else value
