@@ -15,7 +15,7 @@ from sympatry.core.errors import FitError, InputError
 from sympatry.core.geo import EARTH_RADIUS_KM
 from sympatry.inla import AR1, IID, INLA, Matern, Mesh, Smooth
 from sympatry.inla.inference import fitting
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 COARSE = {"field": Matern(max_edge=10)}
 

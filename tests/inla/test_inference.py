@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp
 from sympatry.inla import AR1, IID, INLA, Matern, Mesh, Smooth
 from sympatry.inla.inference import fitting
 from sympatry.inla.latent import vector
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 PRIORS = {"intercept_prior_sd": 10, "effect_prior_sd": 5}
 

@@ -7,7 +7,7 @@ import pytest
 
 from sympatry.formula import as_frame
 from sympatry.inla.inference import explore, fitting
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 ALLOWED = {
     "marginal likelihood": 0.1,

@@ -14,7 +14,7 @@ from sympatry import simulate
 from sympatry.core.families import FAMILIES, occupied_cells
 from sympatry.data.survey import Survey
 from sympatry.inla.inference import fitting
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 
 def test_a_short_range_and_its_sd_are_recovered_from_presences_and_absences():

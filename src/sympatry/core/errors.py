@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
+from math import inf
+from numbers import Real
 
 
 @dataclass(frozen=True)
@@ -92,3 +94,9 @@ def require_choice(what: str, value: object, known: Iterable[object]) -> None:
     choices = list(known)
     if value not in choices:
         raise InputError(f"Unknown {what} {value!r}. {suggestion(value, choices)}")
+
+
+def require_positive(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)

@@ -20,25 +20,18 @@ from sympatry.core.storage import added, storable
 from sympatry.formula import Table, as_frame, as_list, formula_variables
 from sympatry.glm.curves import clear_effects
 from sympatry.inla import readout
+from sympatry.inla.families import BINARY, KNOWN_FAMILIES, SUITED, resolved_family
 from sympatry.inla.inference import fitting
 from sympatry.inla.inference.summaries import INNOVATION
 from sympatry.inla.latent.field import Field
 from sympatry.inla.latent.priors import Tail
 from sympatry.inla.latent.terms import IID, Matern, Smooth, Term
 from sympatry.inla.mesh.mesh import Mesh
-from sympatry.inla.mesh.places import Rows, numbers
-from sympatry.inla.observations.predictions import (
-    suitability_shift,
-)
+from sympatry.inla.notes import notes_on
+from sympatry.inla.observations.predictions import suitability_shift
+from sympatry.inla.places import Rows, numbers
 from sympatry.inla.predicting import Predicting
-from sympatry.inla.problems import (
-    BINARY,
-    KNOWN_FAMILIES,
-    SUITED,
-    WHOLE,
-    Recipe,
-    resolved_family,
-)
+from sympatry.inla.problems import WHOLE, Recipe
 from sympatry.inla.sources import COMBINED, combined, divided
 from sympatry.inla.visits import VISITED
 
@@ -169,9 +162,7 @@ class INLA(Predicting, BaseEstimator):
         self.curves_ = np.array([each.curve for each in (*effects.values(), *others.values())])
         self.curve_names_ = [*effects, *others]
         self.criteria_, self.cpo_ = readout.joint_criteria(list(results.values()), response)
-        self.notes_ = [
-            note for part, r in results.items() for note in readout.notes(problems[part], r)
-        ]
+        self.notes_ = [note for part, r in results.items() for note in notes_on(problems[part], r)]
         if self.terms is None and not rows.has_places:
             self.notes_.append("The records have no coordinates, so the model has no field.")
         if family == "lgcp":

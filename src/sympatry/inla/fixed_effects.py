@@ -8,7 +8,7 @@ from sympatry.core.geo import Floats
 from sympatry.formula import Design
 from sympatry.glm.curves import CurvedDesign
 from sympatry.inla.latent.effects import Fixed
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 
 @dataclass(frozen=True)

@@ -16,16 +16,9 @@ from sympatry.inla.inference.posterior import Posterior
 from sympatry.inla.inference.summaries import per_unit, reported
 from sympatry.inla.latent.terms import Term, as_term
 from sympatry.inla.latent.vector import DETECTION, FIXED
-from sympatry.inla.mesh.places import Rows, numbers
-from sympatry.inla.observations.predictions import (
-    POSTERIOR_COLUMNS,
-    Link,
-    summarise,
-)
-from sympatry.inla.problems import (
-    WHOLE,
-    relative_area,
-)
+from sympatry.inla.observations.predictions import POSTERIOR_COLUMNS, Link, summarise
+from sympatry.inla.places import Rows, numbers
+from sympatry.inla.problems import WHOLE, relative_area
 
 
 class Samples(NamedTuple):

@@ -4,81 +4,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sympatry.core.errors import InputError, require_choice
+from sympatry.core.errors import InputError, require_choice, require_positive
 from sympatry.core.families import FAMILIES, occupied_cells
 from sympatry.core.geo import Floats
 from sympatry.formula import Design, design_including, usual
 from sympatry.glm.curves import fit_curves, usual_weights
 from sympatry.glm.solver import Observations
+from sympatry.inla.families import HURDLES
 from sympatry.inla.fixed_effects import FixedPriors
 from sympatry.inla.inference.fitting import Problem
 from sympatry.inla.inference.posterior import COUNTS, HEADROOM
 from sympatry.inla.latent.effects import Fixed
-from sympatry.inla.latent.priors import Hyperparameter, Tail, require_positive
+from sympatry.inla.latent.priors import Hyperparameter, Tail
 from sympatry.inla.latent.terms import Matern, Smooth, Term
 from sympatry.inla.latent.vector import DETECTION, FIXED, Effect
-from sympatry.inla.mesh.places import Rows
 from sympatry.inla.observations.blocks import Block, Visits
+from sympatry.inla.places import Rows
 from sympatry.inla.visits import require_repeats, sites_of
 
-BINARY = ("bernoulli", "lgcp", "occupancy")
-HURDLES = {
-    "hurdle_poisson": "positive_poisson",
-    "hurdle_negative_binomial": "positive_negative_binomial",
-    "hurdle_gamma": "gamma",
-}
-# The families that suit each kind of response. The first is the default.
-SUITED = {
-    "presence": ["lgcp"],
-    "binary": ["bernoulli", "binomial", "occupancy"],
-    "count": [
-        "negative_binomial",
-        "poisson",
-        "binomial",
-        "gaussian",
-        "hurdle",
-        *HURDLES,
-        "occupancy",
-    ],
-    "continuous": ["gaussian", "gamma", "hurdle", "hurdle_gamma"],
-}
-KNOWN_FAMILIES = list(dict.fromkeys(["auto", *(name for s in SUITED.values() for name in s)]))
 CELL = "cell"  # the index level that marks presence-only records as one for each cell
 _LEAST_EMPTY_CELLS = 10
 # A vague prior on log odds puts nearly all its weight at 0 and 1, where visits cannot refute it.
 OCCUPANCY_LEVEL_SD, _DETECTION_SLOPE_SD = 2.0, 1.5
 WHOLE, OCCURRENCE, AMOUNT = "", "occurrence", "amount"
-
-
-def resolved_family(family: str, y: Floats, has_trials: bool, has_sites: bool = False) -> str:
-    """The family, with "auto" and "hurdle" settled by the response, which must suit it."""
-    require_choice("family", family, KNOWN_FAMILIES)
-    whole = bool((y % 1 == 0).all())
-    counts, binary = whole and y.min() >= 0, whole and y.min() >= 0 and y.max() <= 1
-    if family == "auto":
-        kind = "binary" if binary else "count" if counts else "continuous"
-        family = "occupancy" if has_sites else "binomial" if has_trials else SUITED[kind][0]
-    elif family == "hurdle":
-        family = "hurdle_negative_binomial" if whole else "hurdle_gamma"
-    if family == "hurdle_negative_binomial" and y.max() <= 1:
-        family = "hurdle_poisson"  # no spread to tell a size from
-    suits, needs = {
-        **dict.fromkeys(BINARY, (binary, "only 0 and 1")),
-        "occupancy": (counts, "0 for no detection, and 1 or a count for one"),
-        "gaussian": (np.ptp(y) > 0, "values that are not all the same"),
-        "gamma": (y.min() > 0, "positive values (for zeros too, use family='hurdle')"),
-        "hurdle_gamma": (y.min() >= 0, "values of 0 or more"),
-    }.get(family, (counts, "whole numbers of 0 or more"))
-    if not suits:
-        raise InputError(
-            f"family={family!r} needs a response with {needs}, but y runs from {y.min():g} to "
-            f"{y.max():g}{'' if whole else ' and has fractions'}."
-        )
-    if family not in ("bernoulli", "binomial") and not y.any():
-        raise InputError(f"family={family!r} needs some presences, but y is 0 in every row.")
-    if family == "lgcp" and y.all():
-        raise InputError("family='lgcp' needs background points (y = 0) beside the presences.")
-    return family
 
 
 @dataclass

@@ -15,14 +15,15 @@ from sympatry.core.geo import Floats
 from sympatry.formula import Design, formula_variables, quoted
 from sympatry.glm.curves import CurvedDesign, usual_weights
 from sympatry.glm.solver import Observations
+from sympatry.inla.families import resolved_family
 from sympatry.inla.inference.fitting import Problem
 from sympatry.inla.latent.effects import Fixed
 from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.latent.terms import IID, Matern, Term
 from sympatry.inla.latent.vector import DETECTION, FIXED, Effect
-from sympatry.inla.mesh.places import Rows
 from sympatry.inla.observations.blocks import Block
-from sympatry.inla.problems import OCCUPANCY_LEVEL_SD, Recipe, resolved_family
+from sympatry.inla.places import Rows
+from sympatry.inla.problems import OCCUPANCY_LEVEL_SD, Recipe
 
 SOURCE = "source"  # the index level that names each row's source
 BIAS = "bias"

@@ -14,9 +14,9 @@ from sympatry.inla.inference.posterior import Posterior
 from sympatry.inla.latent.field import Field
 from sympatry.inla.latent.terms import AR1, Matern, Term
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh.places import Rows
 from sympatry.inla.observations.predictions import summarise
 from sympatry.inla.observations.quadrature import tiers
+from sympatry.inla.places import Rows
 
 VISITED = "visited_site"  # the index level in which a model hands over the records' sites
 SURE = 0.95

@@ -1,7 +1,7 @@
 """The posterior of the hyperparameters: its mode, its curvature, and points to integrate over."""
 
 from functools import cache
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from sympatry.core.errors import FitError
 from sympatry.core.geo import Floats
 from sympatry.inla.inference.laplace import Breakdown, Laplace, Point
+from sympatry.inla.mesh.triangulate import icosahedron
 from sympatry.inla.observations.quadrature import rule
 
 _MOST_STEPS = 80
@@ -100,8 +101,7 @@ def design(size: int) -> tuple[Floats, Floats]:
         angles = np.pi * np.arange(6) / 3
         outer, shares = np.column_stack([np.cos(angles), np.sin(angles)]), np.ones(6)
     elif size == 3:
-        signed = [[0, a, b * (1 + np.sqrt(5)) / 2] for a, b in product((-1, 1), repeat=2)]
-        outer, shares = np.vstack([np.roll(signed, k, axis=1) for k in range(3)]), np.ones(12)
+        outer, shares = icosahedron(), np.ones(12)
     else:
         corners = hadamard(2 ** int(np.ceil(np.log2(max(size, 8)))))
         # These columns come first because no four of them multiply to a constant.

@@ -8,6 +8,7 @@ import numpy as np
 from sympatry.core.errors import FitError
 from sympatry.core.geo import Floats
 from sympatry.inla.inference import explore, summaries
+from sympatry.inla.inference.criteria import Scoreboard
 from sympatry.inla.inference.laplace import Breakdown, Laplace, Point
 from sympatry.inla.inference.posterior import Posterior
 from sympatry.inla.inference.propagation import Propagation
@@ -16,11 +17,10 @@ from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.latent.terms import Matern, Term
 from sympatry.inla.latent.vector import Effect, Layout, Projection, System, entries_of
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh.places import Rows
 from sympatry.inla.observations.blocks import Block, Blocks, Part
-from sympatry.inla.observations.criteria import Scoreboard
 from sympatry.inla.observations.likelihood import Likelihood
 from sympatry.inla.observations.occupancy import Occupancy
+from sympatry.inla.places import Rows
 
 _MOST_MESHES = _MOST_RESTARTS = 4
 _FAINT_SD = 0.6  # of log σ: a field that is known less well than this is not worth a finer mesh

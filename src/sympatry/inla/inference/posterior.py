@@ -13,7 +13,7 @@ from sympatry.core.storage import added, storable
 from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.latent.vector import Effect, Layout, Projection, Structure, entries_of
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 HEADROOM = float(np.log(10))
 COUNTS = ("poisson", "negative_binomial")

@@ -17,7 +17,7 @@ from sympatry.core.storage import added, storable
 from sympatry.formula import Design
 from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 
 class Loadings(NamedTuple):

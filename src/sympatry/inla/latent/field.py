@@ -15,7 +15,7 @@ from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.linalg.cholesky import Factor, Plan, nested_dissection, require_room
 from sympatry.inla.mesh.mesh import Mesh
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 _STEP = 1e-5
 
@@ -118,27 +118,23 @@ class Field:
                 "same units, or build the mesh with Mesh.around(X)."
             )
 
-    def _in_space(self, rows: Rows, log_range: float) -> tuple[Ints, Floats, Floats]:
-        """Nodes, weights, and the correlation with the rim by which an outside place fades."""
+    def _in_space(self, rows: Rows, log_range: float) -> tuple[Ints, Floats, Floats, Floats]:
+        """Nodes, their weights, and the multiples of σ² that lie on the mesh and off it.
+
+        A place outside the mesh fades by its correlation with the rim.
+        """
         nodes, weight, away = self.mesh.locate(rows.points(self.mesh.lonlat))
         fade, outside = np.ones(len(rows)), np.flatnonzero(away)
         scaled = np.sqrt(8) * away[outside] / np.exp(log_range)
         fade[outside] = np.minimum(scaled * k1(scaled), 1.0)
-        weight[outside] *= fade[outside, None]
-        return nodes, weight, fade
+        by = 1.0 if self.by is None else self.by.of(rows)
+        return nodes, weight * (by * fade)[:, None], (by * fade) ** 2, by**2 * (1 - fade**2)
 
     def loadings(self, rows: Rows, thetas: Floats, weights: Floats) -> Loadings:
         """With anything that depends on θ averaged over weighted values of it."""
-        own = self._plain_loadings(rows, thetas, weights)
-        if self.by is None:
-            return own
-        times = self.by.of(rows)
-        return Loadings(own.unknowns, own.weight * times[:, None], own.leftover * times**2)
-
-    def _plain_loadings(self, rows: Rows, thetas: Floats, weights: Floats) -> Loadings:
-        nodes, weight, fade = self._in_space(rows, float(weights @ thetas[:, 0]))
+        nodes, weight, on_mesh, off_mesh = self._in_space(rows, float(weights @ thetas[:, 0]))
         variances = weights * np.exp(2 * thetas[:, 1])
-        leftover = variances.sum() * (1 - fade**2)
+        leftover = variances.sum() * off_mesh
         if self.occasions is None:
             return Loadings(nodes, weight, leftover)
         times, which = self.occasions.of(rows)
@@ -148,20 +144,14 @@ class Field:
         return Loadings(
             np.hstack([nodes + len(self.mesh.nodes) * sides[which, s, None] for s in used]),
             np.hstack([weight * shares[which, s, None] for s in used]),
-            leftover + fade**2 * (variances @ unexplained)[which],
+            leftover + on_mesh * (variances @ unexplained)[which],
         )
 
     def draw_leftover(self, rows: Rows, theta: Floats, n: int, rng: np.random.Generator) -> Floats:
         """Draws (n, rows) of what the field's unknowns leave open, off the mesh or its times."""
-        draws = self._plain_leftover(rows, theta, n, rng)
-        return draws if self.by is None else draws * self.by.of(rows)
-
-    def _plain_leftover(
-        self, rows: Rows, theta: Floats, n: int, rng: np.random.Generator
-    ) -> Floats:
-        nodes, weight, fade = self._in_space(rows, theta[0])
+        nodes, weight, _, off_mesh = self._in_space(rows, theta[0])
         noise = rng.spawn(1)[0].standard_normal((n, len(rows)))  # leaves the paths as they are
-        draws = np.exp(theta[1]) * np.sqrt(1 - fade**2) * noise
+        draws = np.exp(theta[1]) * np.sqrt(off_mesh) * noise
         if self.occasions is None:
             return draws
         times, which = self.occasions.of(rows)

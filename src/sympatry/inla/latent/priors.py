@@ -1,7 +1,6 @@
 """Hyperparameters: their priors, and the unbounded scales on which they are searched."""
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from scipy.special import exprel
@@ -12,12 +11,6 @@ from sympatry.core.storage import storable
 
 Tail = tuple[float, float]
 _ROOT2 = np.sqrt(2.0)
-
-
-def require_positive(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
-    return float(value)
 
 
 def _pair(name: str, given: Tail, meaning: str, low: Tail, high: Tail) -> Tail:

@@ -1,22 +1,22 @@
 """The random terms that a user can ask for, and how each is set up on the training data."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from sympatry.core.errors import InputError, require_choice
+from sympatry.core.errors import InputError, require_choice, require_positive
 from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
 from sympatry.inla.latent.effects import Clusters, Curve, Groups
 from sympatry.inla.latent.field import Field, Multiplier, Occasions, start_of_step
-from sympatry.inla.latent.priors import Hyperparameter, Tail, require_positive
+from sympatry.inla.latent.priors import Hyperparameter, Tail
 from sympatry.inla.mesh.mesh import EDGE_SHARE, MARGIN_SHARE, Mesh
-from sympatry.inla.mesh.places import Rows, extent, local_axes, local_extent, thinned
 from sympatry.inla.mesh.triangulate import MAX_NODES
+from sympatry.inla.places import Rows, extent, local_axes, local_extent, thinned
 
 MAX_OCCASIONS = 500
 # A default mesh aims for this many edges to a range, and is rebuilt if it has fewer than the least.
@@ -264,7 +264,8 @@ class Smooth:
 
 
 Term = Matern | IID | Smooth
-_KINDS: dict[str, type] = {"matern": Matern, "iid": IID, "clusters": IID, "smooth": Smooth}
+_Described = TypeVar("_Described", bound=Term | AR1)
+_KINDS: dict[str, type[Term]] = {"matern": Matern, "iid": IID, "clusters": IID, "smooth": Smooth}
 
 
 def as_term(name: str, given: object) -> Term:
@@ -289,7 +290,7 @@ def as_term(name: str, given: object) -> Term:
     return _built(_KINDS[kind], name, settings)
 
 
-def _built(kind: type, name: str, settings: dict[str, object]) -> Any:
+def _built(kind: type[_Described], name: str, settings: dict[str, Any]) -> _Described:
     for key in settings:
         require_choice(f"setting of the term {name!r}", key, [f.name for f in fields(kind)])
     return kind(**settings)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sympatry.core.geo import Floats
-from sympatry.inla import _kernels
+from sympatry.inla.latent import _kernels
 from sympatry.inla.latent.effects import Curve, Fixed, Groups, Loadings
 from sympatry.inla.latent.field import Field
 from sympatry.inla.latent.priors import Hyperparameter
@@ -25,7 +25,7 @@ from sympatry.inla.linalg.cholesky import (
     require_room,
 )
 from sympatry.inla.linalg.condensed import CondensedFactor, CondensedPlan, is_worth_condensing
-from sympatry.inla.mesh.places import Rows
+from sympatry.inla.places import Rows
 
 Effect = Field | Groups | Curve | Fixed
 FIXED = ""  # the fixed effects' name among the terms

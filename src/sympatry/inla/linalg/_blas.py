@@ -4,22 +4,26 @@ Each routine takes one tuple with Fortran's arguments in Fortran's order. An arr
 address of its first element, and a letter is given by its code, as in `LOWER`.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import get_cython_function_address, intrinsic
 
 LOWER, LEFT, RIGHT, PLAIN, TRANSPOSED = (ord(letter) for letter in "LLRNT")
 
 
-def _routine(library: str, name: str) -> Any:
+def _routine(library: str, name: str) -> Callable[..., object]:
     # Linking by name keeps this process's addresses out of the cached machine code.
     symbol = f"sympatry_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: list[ir.Value]
+    ) -> ir.Value:
         addresses = []
         arguments = cgutils.unpack_tuple(builder, values[0])
         for kind, value in zip(signature.args[0], arguments, strict=True):

@@ -11,21 +11,12 @@ from pyproj import CRS
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from sympatry.core.errors import InputError
+from sympatry.core.errors import InputError, require_positive
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats
 from sympatry.core.storage import storable
-from sympatry.inla import _kernels
-from sympatry.inla.latent.priors import require_positive
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh import triangulate
-from sympatry.inla.mesh.places import (
-    cartesian,
-    degrees,
-    extent,
-    local_axes,
-    named_coordinates,
-    numbers,
-)
+from sympatry.inla.mesh import _kernels, triangulate
+from sympatry.inla.places import cartesian, degrees, extent, local_axes, named_coordinates, numbers
 
 if TYPE_CHECKING:
     from shapely import Geometry

@@ -14,7 +14,7 @@ from scipy.spatial import ConvexHull, KDTree
 from sympatry.core.errors import InputError
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh.places import cartesian, local_axes, onto_globe, thinned
+from sympatry.inla.places import cartesian, local_axes, onto_globe, thinned
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -89,14 +89,18 @@ def _lattice(points: Floats, edge: float, margin: float) -> tuple[Floats, Ints, 
     return nodes, np.concatenate([np.column_stack(rising), np.column_stack(falling)]), levels
 
 
+def icosahedron() -> Floats:
+    """Its twelve corners, which are evenly spread over a sphere."""
+    signed = [[0, a, b * (1 + np.sqrt(5)) / 2] for a, b in product((-1, 1), repeat=2)]
+    return np.concatenate([np.roll(signed, shift, axis=1) for shift in range(3)])
+
+
 def _globe(points: Floats, edge: float, margin: float) -> tuple[Floats, Ints, int]:
     """A geodesic grid, turned so that it lies the same way under the data wherever they are."""
     needed = 1.01 * _GEODESIC_EDGE * EARTH_RADIUS_KM / edge
     levels = int(np.log2(max(needed / 5, 1.0)))
     frequency = max(int(np.ceil(needed / 2**levels)), 2)
-    golden = (1 + np.sqrt(5)) / 2
-    signed = [[0, a, b * golden] for a, b in product((-1, 1), repeat=2)]
-    corners = np.concatenate([np.roll(signed, shift, axis=1) for shift in range(3)])
+    corners = icosahedron()
     shares = [
         (a, b, frequency - a - b) for a in range(frequency + 1) for b in range(frequency + 1 - a)
     ]

@@ -1,1 +1,1 @@
-"""How observations depend on the linear predictor, and how well they are predicted."""
+"""How observations depend on the linear predictor."""

@@ -12,9 +12,9 @@ from sympatry.core.errors import InputError
 from sympatry.core.families import Family
 from sympatry.core.geo import Floats
 from sympatry.inla.linalg._symbolic import Ints
-from sympatry.inla.mesh.places import Rows
 from sympatry.inla.observations.likelihood import Likelihood
 from sympatry.inla.observations.occupancy import Occupancy
+from sympatry.inla.places import Rows
 
 Part = Likelihood | Occupancy
 
