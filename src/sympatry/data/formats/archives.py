@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from sympatry.core.files import FREE_EXPANSION_BYTES, MAX_EXPANSION
 
 MAX_MEMBERS = 100_000
 
-DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 _COMPRESSIONS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -82,10 +83,27 @@ def in_zip(archive: Member) -> dict[str, Member]:
 
 def members_of(path: Path) -> dict[str, Member]:
     """The files in a zip on disk."""
-    try:
+    with reading(path):
         return in_zip(on_disk(path))
-    except DAMAGE:
-        raise InputError(f"{path} is not a complete zip file. Download it again.") from None
+
+
+@contextmanager
+def reading(name: object, *more: type[Exception]) -> Iterator[None]:
+    """Within the block, the errors that a damaged file raises are the user's to mend."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *more)
+    try:
+        yield
+    except damage as fault:
+        raise InputError(
+            f"Cannot read {name}: {fault}. If it is incomplete, damaged or cut short, save or "
+            "download it again."
+        ) from None
+
+
+def at_address(address: str) -> Member:
+    """The file that GDAL knows by an address, on disk or in a zip."""
+    zipped = re.fullmatch(r"/vsizip/\{(.+?\.zip)\}/(.+)", address, re.I)
+    return members_of(Path(zipped[1]))[zipped[2]] if zipped else on_disk(Path(address))
 
 
 def _is_litter(name: str) -> bool:

@@ -1,8 +1,7 @@
 """The one reader of users' tables, whatever file or frame they come in."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from json import JSONDecodeError
 from pathlib import Path
@@ -17,7 +16,7 @@ from sympatry.core.errors import Choice, InputError, require_choice
 from sympatry.core.files import PathLike
 from sympatry.core.geo import Floats
 from sympatry.data.formats import numbers, parsing
-from sympatry.data.formats.archives import DAMAGE
+from sympatry.data.formats.archives import reading
 from sympatry.data.formats.columns import find_column
 from sympatry.data.formats.fills import FILL_VALUE, is_fill
 from sympatry.data.formats.frames import from_frame
@@ -29,6 +28,7 @@ from sympatry.data.formats.source import Suits
 TableSource: TypeAlias = PathLike | pd.DataFrame
 Values: TypeAlias = Floats | pd.Categorical
 
+_DAMAGE = (pa.ArrowException, UnicodeError, JSONDecodeError)
 _NO_NUMBER = "is not a number. Correct it, or empty the cell if the value is unknown"
 
 
@@ -48,10 +48,8 @@ class Table:
     ) -> None:
         self.path = None if isinstance(source, pd.DataFrame) else Path(source)
         self.name = "The table" if self.path is None else self.path.name
-        with self._reading():
-            self.about = (
-                from_frame(source) if self.path is None else open_path(self.path, sheet, suits)
-            )
+        with reading(self.name, *_DAMAGE):
+            self.about = open_path(self.path, sheet, suits) if self.path else from_frame(source)
         if decimal is not None:
             require_choice("decimal mark", decimal, ".,")
             self.about = replace(self.about, decimal=decimal)
@@ -63,16 +61,6 @@ class Table:
         self._positions = {column: at for at, column in enumerate(self.header)}
         self._cells: dict[str, Cells] = {}
         self._rows: int | None = None
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (*DAMAGE, pa.ArrowException, UnicodeError, JSONDecodeError) as fault:
-            raise InputError(
-                f"Cannot read {self.name}: {fault}. If it is damaged or cut short, save or "
-                "download it again."
-            ) from None
 
     def find(self, aliases: Iterable[str] = (), named: str | None = None) -> str | None:
         """The column that the user named, else the one with a usual name, else None."""
@@ -90,7 +78,7 @@ class Table:
         wanted = [i for i, name in enumerate(self.header) if name in names or name in twins]
         if not wanted:
             return
-        with self._reading():
+        with reading(self.name, *_DAMAGE):
             read = self.about.read(wanted)
         self._cells.update(zip((self.header[i] for i in wanted), read, strict=True))
         self._rows = len(read[0])

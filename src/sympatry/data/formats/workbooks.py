@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from sympatry.core.errors import InputError, require_choice
 from sympatry.data.formats import layout, numbers
-from sympatry.data.formats.archives import Member
+from sympatry.data.formats.archives import Member, reading
 from sympatry.data.formats.delimited import open_delimited
 from sympatry.data.formats.source import Source, Suits, which_sheet
 
@@ -36,18 +36,13 @@ def from_workbook(
     for name, part in parts.items():
         if name.startswith("xl/") and name.endswith(".xml") and "sheet" in name:
             _require_modest(part, file.name)
-    try:
-        with file.open() as stream:
-            book = CalamineWorkbook.from_filelike(stream)
+    with reading(file.name, CalamineError), file.open() as stream:
+        book = CalamineWorkbook.from_filelike(stream)
         if sheet is not None:
             require_choice(f"sheet of {file.name},", sheet, book.sheet_names)
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = [
-            _read(book, name, "content.xml" not in parts)
-            for name in ([sheet] if sheet else visible)
-        ]
-    except CalamineError as fault:
-        raise InputError(f"Cannot read the spreadsheet {file.name}: {fault}.") from None
+        names = [sheet] if sheet else visible
+        sheets = [_read(book, name, "content.xml" not in parts) for name in names]
     chosen = max(sheets, key=lambda s: (bool(s.rows), suits(s.header), len(s.header) > 1))
     if len(alike := [s.name for s in sheets if s.header == chosen.header and s.rows]) > 1:
         raise which_sheet(file.name, "have the same columns", alike)

@@ -1,13 +1,13 @@
 """Bands as they are found in files, and how they make layers, some of which change with time."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from sympatry.core.errors import InputError
-from sympatry.data.rasters.legends import Legend, conversion, recoded
-from sympatry.data.rasters.series import Moment, Series, bands_of, mapped, split_date
+from sympatry.data.layers.layer import Layer
+from sympatry.data.rasters.legends import Legend, conversion
+from sympatry.data.rasters.moments import Moment, split_date
 from sympatry.data.rasters.stacks import Band
 
 
@@ -26,11 +26,11 @@ def by_name(found: list[Found], dated_names: bool) -> dict[str, list[Found]]:
     return groups
 
 
-def as_layer(name: str, steps: list[Found]) -> tuple[Band | Series, Legend]:
+def as_layer(name: str, steps: list[Found]) -> Layer:
     """One band, or a series whose steps all have the units and class codes of the first."""
     first, legend, bands = steps[0], steps[0].legend, {}
     if len(steps) == 1:
-        return first.band, replace(legend, date=str(first.moment or ""))
+        return Layer((first.band,), (), replace(legend, date=str(first.moment or "")), True)
     for step in steps:
         if step.moment is None or step.moment in bands:
             raise InputError(
@@ -44,9 +44,9 @@ def as_layer(name: str, steps: list[Found]) -> tuple[Band | Series, Legend]:
                 f"{step.legend.units!r} in {step.origin}. Convert one of the files."
             )
         changes, legend = legend.recoding(name, step.legend)
-        recode = partial(recoded, changes=changes)
-        bands[step.moment] = bands_of(mapped(step.band, recode))[0] if changes else step.band
-    return Series(list(bands.items())), legend
+        bands[step.moment] = Layer((step.band,)).recoded(changes).band
+    moments = tuple(sorted(bands))
+    return Layer(tuple(map(bands.__getitem__, moments)), moments, legend, True)
 
 
 def _dated(found: list[Found]) -> list[Found]:

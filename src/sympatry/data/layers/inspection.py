@@ -7,13 +7,13 @@ import numpy as np
 
 from sympatry.core.errors import Choice, InputError
 from sympatry.data.formats.fills import Decoder, is_isolated
+from sympatry.data.layers.layer import Layer
 from sympatry.data.rasters.alignment import overlap
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.rasters.layer_names import match
 from sympatry.data.rasters.legends import Legend
 from sympatry.data.rasters.sampling import transects
-from sympatry.data.rasters.series import Series, bands_of
-from sympatry.data.rasters.stacks import Band, Stack, Values
+from sympatry.data.rasters.stacks import Stack, Values
 
 _ROWS = 8
 _FEWEST_LEVELS = 10  # with fewer distinct values, a layer may be codes or a mask
@@ -23,12 +23,11 @@ _LEAST_BLOCK = 0.005  # as a share of the cells with data
 _BIOCLIM_ORDERS = ((6, 11, 1, 10, 5), (14, 13, 12), (17, 16, 12), (14, 17), (2, 7))
 
 
-def surveyed(sources: Mapping[str, Band | Series], grid: Grid) -> dict[str, Values]:
+def surveyed(layers: Mapping[str, Layer], grid: Grid) -> dict[str, Values]:
     """Each layer's own cells within a grid, at its last step: all, or an even sample of many."""
     keys: dict[Stack, dict[str, object]] = {}
-    for name, source in sources.items():
-        stack, key = bands_of(source)[-1]
-        keys.setdefault(stack, {})[name] = key
+    for name, layer in layers.items():
+        keys.setdefault(layer.band.stack, {})[name] = layer.band.key
     values: dict[str, Values] = {}
     for stack, own in keys.items():
         windows = transects(overlap(stack.grid, grid) or stack.grid.whole, _ROWS)
@@ -37,26 +36,24 @@ def surveyed(sources: Mapping[str, Band | Series], grid: Grid) -> dict[str, Valu
     return values
 
 
-def description(
-    name: str, source: Band | Series, legend: Legend, values: Values, categorical: bool
-) -> dict[str, object]:
+def description(name: str, layer: Layer, values: Values, categorical: bool) -> dict[str, object]:
     """A row of `Layers.describe`."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    legend, bands = legend.completed(name, low, high), bands_of(source)
+    legend, steps = layer.legend.completed(name, low, high), layer.moments
     codes = np.unique(values[~np.isnan(values)])[: 256 if categorical else 0]
     classes = [f"{code} = {label}" for code, label in legend.classes.items()]
-    steps = source.moments if isinstance(source, Series) else []
-    crs = bands[-1].stack.grid.crs
+    files = dict.fromkeys(file.name for band in layer.bands for file in band.stack.files[:1])
     return {
-        "file": "; ".join(dict.fromkeys(file.name for b in bands for file in b.stack.files[:1])),
+        "layer": name,
+        "file": "; ".join(files),
         "title": legend.title,
         "units": legend.units,
         "minimum": low,
         "maximum": high,
         "classes": "; ".join(classes or (f"{code:.0f}" for code in codes)),
         "dates": f"{len(steps)} steps from {steps[0]} to {steps[-1]}" if steps else legend.date,
-        "crs": "" if crs is None else crs.name,
-        "no_data": "; ".join(f"{fill:g} (untagged)" for fill in untagged_fills(source)),
+        "crs": "" if layer.grid.crs is None else layer.grid.crs.name,
+        "no_data": "; ".join(f"{fill:g} (untagged)" for fill in _untagged_fills(*layer.band)),
     }
 
 
@@ -66,9 +63,8 @@ def are_codes(values: Values) -> bool:
     return 2 < len(levels) <= _MOST_CODES and not (levels % 1).any()
 
 
-def untagged_fills(source: Band | Series) -> list[float]:
+def _untagged_fills(stack: Stack, key: object) -> list[float]:
     """The values that have so far been read as no data without the file's saying so."""
-    stack, key = bands_of(source)[-1]
     while hasattr(stack, "source"):
         stack = stack.source
     verdicts = getattr(stack, "decoders", {}).get(key, Decoder()).verdicts

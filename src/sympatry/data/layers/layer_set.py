@@ -18,13 +18,13 @@ from sympatry.core.geo import Floats
 from sympatry.core.tables import CLASS_CODES
 from sympatry.data.derived import Derivation
 from sympatry.data.geotiff import TILE
+from sympatry.data.layers.layer import Layer, periods_of
 from sympatry.data.rasters.grid import Grid, Indices
 from sympatry.data.rasters.handles import CACHE_BYTES, kept_open
 from sympatry.data.rasters.layer_names import as_names, resolve
 from sympatry.data.rasters.legends import Legend
 from sympatry.data.rasters.masks import Masked
 from sympatry.data.rasters.resample import on_grid
-from sympatry.data.rasters.series import Series, bands_of, period_of
 from sympatry.data.rasters.stacks import Band, Stack, Values, pick_bands, read_bands
 
 
@@ -34,12 +34,10 @@ class LayerSet:
 
     grid: Grid
     _names: tuple[str, ...]
-    _sources: Mapping[str, Band | Series]  # each on its own grid, so it is resampled only once
+    _sources: Mapping[str, Layer]  # each on its own grid, so it is resampled only once
     _categorical: frozenset[str]
     _derived: Mapping[str, Derivation] = field(default_factory=dict)
     lookback_months: int | None = None
-    _legends: Mapping[str, Legend] = field(default_factory=dict)
-    _confirmed: frozenset[str] = frozenset()
     _common_grid: Grid | None = None  # as the layers chose it, unless the user did
     area: Geometry | None = None  # see `within`
 
@@ -63,13 +61,13 @@ class LayerSet:
 
     @property
     def files(self) -> list[Path]:
-        bands = [band for source in self._sources.values() for band in bands_of(source)]
+        bands = [band for layer in self._sources.values() for band in layer.bands]
         return list(dict.fromkeys(file for band in bands for file in band.stack.files))
 
     @property
     def times(self) -> list[float]:
         """The years that every changing layer covers; empty if no layer changes."""
-        years = [set(series.years) for series in self._series.values()]
+        years = [series.years for series in self._series.values()]
         if years and not set.intersection(*years):
             raise InputError(f"The layers {listing(self._series)} have no year in common.")
         return [float(year) for year in sorted(set.intersection(*years))] if years else []
@@ -87,39 +85,32 @@ class LayerSet:
 
     def at(self, time: float) -> Self:
         """The layers as they stand for a record of this decimal year."""
-        for name, series in self._series.items():
-            if not self.select([name]).covers([time])[0]:
-                raise InputError(
-                    f"{name!r} lacks the data for the time {time:g}. It runs from "
-                    f"{series.moments[0].year} to {series.moments[-1].year}."
-                )
-        return self._in_period(period_of(time, self.lookback_months))
+        period = float(periods_of(time, self.lookback_months))
+        for name, series in self._lacking(period).items():
+            raise InputError(
+                f"{name!r} lacks the data for the time {time:g}. It runs from "
+                f"{series.moments[0].year} to {series.moments[-1].year}."
+            )
+        return self._in_period(period)
 
     def covers(self, times: ArrayLike) -> NDArray[np.bool_]:
         """For which decimal years every changing layer has the steps that a record needs."""
-        moments, moment_of = np.unique(times, return_inverse=True)
-        periods, back = [period_of(t, self.lookback_months) for t in moments], self.lookback_months
-        known = {
-            p: all(own.weights(p, back) for own in self._series.values()) for p in set(periods)
-        }
-        return np.array([known[period] for period in periods], bool)[moment_of]
+        periods, period_of = np.unique(periods_of(times, self.lookback_months), return_inverse=True)
+        return np.array([not self._lacking(period) for period in periods], bool)[period_of]
 
     def reaching(self, time: float, otherwise: float) -> Self:
         """These layers, of which those whose steps don't cover a time stay as at another."""
-        short = [name for name in self._series if not self.select([name]).covers([time])[0]]
-        return replace(
-            self, _sources={**self._sources, **self.select(short).at(otherwise)._sources}
-        )
+        short = self._lacking(float(periods_of(time, self.lookback_months)))
+        return self._with(self.select(short).at(otherwise)._sources)
 
     def latest(self) -> Self:
         """Every changing layer at its last step, for work that needs masks or units but no date."""
-        last = {name: series.bands[-1] for name, series in self._series.items()}
-        return replace(self, _sources={**self._sources, **last}) if last else self
+        return self._with({name: own.as_band(own.band) for name, own in self._series.items()})
 
     def windows(self, cells: int = 2**18) -> list[Window]:
         """Windows of about `cells` cells that tile the grid, shaped to suit the files."""
         side = max(round(cells**0.5 / TILE), 1) * TILE
-        striped = any(bands_of(source)[0].stack.striped for source in self._sources.values())
+        striped = any(layer.band.stack.striped for layer in self._sources.values())
         row_bytes = 4 * self.grid.width * len(self._sources)
         if striped and side * row_bytes > CACHE_BYTES / 2:
             rows = cells // self.grid.width * (8 if self._derived else 1)
@@ -134,7 +125,6 @@ class LayerSet:
         """A layer's values as models take them: classes are categories, by label if it has any."""
         return self.legend(name).as_classes(name, values) if name in self._categorical else values
 
-    @kept_open()
     def sample(
         self,
         x: ArrayLike,
@@ -144,13 +134,9 @@ class LayerSet:
     ) -> pd.DataFrame:
         """The values at points in the grid's CRS; NaN off the layers and off their time axis."""
         chosen = self._resolved(names)
-        rows, cols = self.grid.cell_of(np.ravel(x), np.ravel(y))
-        values = np.full((len(chosen), len(rows)), np.nan, np.float32)
-        on = np.flatnonzero(rows >= 0)
-        times = None if time is None else np.broadcast_to(np.asarray(time, float), rows.shape)[on]
-        values[:, on] = self._pick(chosen, rows[on], cols[on], times)
+        values = self._at_points(chosen, x, y, time)
         columns = {name: self.column(name, own) for name, own in zip(chosen, values, strict=True)}
-        return self.coded(pd.DataFrame(columns, index=pd.RangeIndex(len(rows))))
+        return self.coded(pd.DataFrame(columns, index=pd.RangeIndex(values.shape[1])))
 
     def coded(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table, told the codes behind its labels, for formats that hold only numbers."""
@@ -161,30 +147,27 @@ class LayerSet:
                 table.attrs.setdefault(CLASS_CODES, {})[name] = codes
         return table
 
-    @kept_open()
     def glimpse(self, name: str, grid: Grid) -> Values:
         """One layer's last step at the centres of another grid's cells: quick, for a picture."""
-        x, y = grid.centres()
-        rows, cols = self.grid.cell_of(*(axis.ravel() for axis in np.meshgrid(x, y)))
-        values, on = np.full(len(rows), np.nan, np.float32), rows >= 0
-        values[on] = self.latest()._pick(self._resolved([name]), rows[on], cols[on], None)[0]
-        return values.reshape(grid.shape)
+        x, y = np.meshgrid(*grid.centres())
+        return self.latest()._at_points(self._resolved([name]), x, y, None).reshape(grid.shape)
 
     def legend(self, name: str) -> Legend:
         """The full name, units and class labels that the file or the user states."""
-        return self._legends.get(resolve(name, self._known), Legend())
+        layer = self._sources.get(resolve(name, self._known))
+        return layer.legend if layer else Legend()
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_bands"}
 
     @property
-    def _series(self) -> dict[str, Series]:
-        return {name: item for name, item in self._sources.items() if isinstance(item, Series)}
+    def _series(self) -> dict[str, Layer]:
+        return {name: layer for name, layer in self._sources.items() if layer.moments}
 
     @cached_property
     def _bands(self) -> dict[str, Band]:
         """Every layer on the common grid. Bands of one file stay together, to be read at once."""
-        raw = {name: band for name, band in self._sources.items() if isinstance(band, Band)}
+        raw = {name: layer.band for name, layer in self._sources.items() if not layer.moments}
         stacks: dict[tuple[Stack, bool], Stack] = {}
         bands = {}
         for name, band in raw.items():
@@ -209,8 +192,16 @@ class LayerSet:
         known = self._known
         return self.names if names is None else [resolve(n, known) for n in as_names(names)]
 
-    def _source(self, name: str) -> Band | Series:
-        return self._sources.get(name) or self._static_bands([name])[0]
+    def _source(self, name: str) -> Layer:
+        return self._sources.get(name) or Layer((*self._static_bands([name]),))
+
+    def _with(self, changed: Mapping[str, Layer]) -> Self:
+        sources = {**self._sources, **changed}
+        return self if sources == self._sources else replace(self, _sources=sources)
+
+    def _lacking(self, period: float) -> dict[str, Layer]:
+        series = self._series.items()
+        return {name: own for name, own in series if not own.weights(period, self.lookback_months)}
 
     def _static_bands(self, names: Sequence[str]) -> list[Band]:
         if not self._series:
@@ -224,25 +215,34 @@ class LayerSet:
             )
         return part._static_bands(names)
 
-    def _in_period(self, period: int | None) -> Self:
-        sources = dict(self._sources)
-        for name, series in self._series.items():
-            weights = series.weights(period, self.lookback_months)
-            sources[name] = series.combined(weights, name in self._categorical)
-        return replace(self, _sources=sources) if self._series else self
+    def _in_period(self, period: float) -> Self:
+        then = {
+            name: series.in_period(period, self.lookback_months, name in self._categorical)
+            for name, series in self._series.items()
+        }
+        return self._with(then)
+
+    @kept_open()
+    def _at_points(
+        self, names: list[str], x: ArrayLike, y: ArrayLike, time: ArrayLike | None
+    ) -> Values:
+        rows, cols = self.grid.cell_of(np.ravel(x), np.ravel(y))
+        values = np.full((len(names), len(rows)), np.nan, np.float32)
+        on = np.flatnonzero(rows >= 0)
+        times = None if time is None else np.broadcast_to(np.asarray(time, float), rows.shape)[on]
+        values[:, on] = self._pick(names, rows[on], cols[on], times)
+        return values
 
     def _pick(self, names: list[str], rows: Indices, cols: Indices, times: Floats | None) -> Values:
         if times is None or not self._series:
             return pick_bands(self._static_bands(names), rows, cols)
         changes = np.array([bool(self.select([name])._series) for name in names])
-        values = np.empty((len(names), len(rows)), np.float32)
+        values = np.full((len(names), len(rows)), np.nan, np.float32)
         values[~changes] = self._pick(list(compress(names, ~changes)), rows, cols, None)
         changing = list(compress(names, changes))
         part = self.select(changing)
-        moments, moment_of = np.unique(times, return_inverse=True)
-        periods = [period_of(moment, self.lookback_months) for moment in moments]
-        for period in set(periods):
-            own = np.flatnonzero(np.array([other == period for other in periods])[moment_of])
+        periods = periods_of(times, self.lookback_months)
+        for period, own in pd.Series(periods).groupby(periods).indices.items():
             found = part._in_period(period)._pick(changing, rows[own], cols[own], None)
             values[np.ix_(changes, own)] = found
         return values

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from sympatry.data.formats.vectors import read_shapes, reprojected, with_compani
 from sympatry.data.geotiff import MapWriter
 from sympatry.data.layers import inspection
 from sympatry.data.layers.found import by_name
+from sympatry.data.layers.layer import Layer
 from sympatry.data.layers.layer_set import LayerSet
 from sympatry.data.layers.opening import Source, find_bands, split_vectors
 from sympatry.data.layers.settings import Rescaling, settled
@@ -29,10 +29,9 @@ from sympatry.data.rasters.alignment import common_grid, overlap
 from sympatry.data.rasters.grid import CRSLike, Grid
 from sympatry.data.rasters.handles import kept_open
 from sympatry.data.rasters.layer_names import as_names, match, paired, resolve
-from sympatry.data.rasters.legends import Legend, recoded
-from sympatry.data.rasters.masks import inside, turns
+from sympatry.data.rasters.legends import Legend
+from sympatry.data.rasters.masks import inside, window_around
 from sympatry.data.rasters.sampling import Seed, count_cells, draw_cells
-from sympatry.data.rasters.series import Series, bands_of, mapped
 from sympatry.data.rasters.stacks import Band, InMemory, Stack
 
 if TYPE_CHECKING:
@@ -88,20 +87,24 @@ class Layers(LayerSet):
             wanted = filter(use, known) if callable(use) else as_names(use)
             used = [resolve(name, known) for name in wanted]
             vectors = [path for path in vectors if path.stem in used]
-        sure = frozenset(name for name in found if match(name, as_names(confirm)))
         numbers = {resolve(name, found) for name in as_names(continuous)}
-        classes = frozenset(resolve(name, found) for name in as_names(categorical))
+        classes = {resolve(name, found) for name in as_names(categorical)}
+        settings: dict[str, dict] = {name: {} for name in found}
+        given: dict[str, Mapping | None]
+        given = {"rescale": rescale, "nodata": nodata, "title": titles, "units": units}
+        for key, by_layer in given.items():
+            for name, value in (by_layer or {}).items():
+                settings[resolve(name, found)][key] = value
+        grids = dict.fromkeys(step.band.stack.grid for steps in found.values() for step in steps)
+        stated, sure, layers = [own for own in grids if own.crs], as_names(confirm), {}
         # Shapes alone have no grid, so they keep the rasters for theirs.
-        names = list(found) if use is None else [n for n in used if n in found] or list(found)
-        changes = rescale, nodata, titles, units
-        layers, legends = settled(found, names, crs, sure, numbers, *changes)
-        classes = classes.union(name for name in layers if legends[name].classes) - numbers
-        common = None if grid else _common_grid(layers, classes)
-        grid = grid or common
-        assert grid is not None
-        opened = cls(
-            grid, tuple(layers), layers, classes, {}, lookback_months, legends, sure, common
-        )
+        for name in found if use is None else [n for n in used if n in found] or found:
+            settings[name] |= {"confirm": bool(match(name, sure)), "continuous": name in numbers}
+            layers[name] = settled(name, found[name], stated, crs, **settings[name])
+        classes = classes.union(name for name in layers if layers[name].legend.classes) - numbers
+        chosen = grid or _common_grid(layers, classes)
+        common = None if grid else chosen
+        opened = cls(chosen, tuple(layers), layers, frozenset(classes), {}, lookback_months, common)
         for path in vectors:
             opened = opened.with_shapes(path.stem, path)
         return opened
@@ -126,7 +129,7 @@ class Layers(LayerSet):
         cls, stack: Stack, names: Sequence[str], categorical: Iterable[str] = ()
     ) -> "Layers":
         """Layers from any lazy source of values, whose bands are keyed 0, 1, ..."""
-        bands = {name: Band(stack, key) for key, name in enumerate(names)}
+        bands = {name: Layer((Band(stack, key),)) for key, name in enumerate(names)}
         classes = frozenset(resolve(name, names) for name in as_names(categorical))
         return cls(stack.grid, tuple(names), bands, classes)
 
@@ -138,12 +141,8 @@ class Layers(LayerSet):
         part = self.select(names)
         if part._names == self._names:
             return self
-        rasters = {n: own for n, own in part._sources.items() if not _is_shapes(own)}
-        if (
-            len(part._sources) == len(self._sources)
-            or self._common_grid != self.grid
-            or not rasters
-        ):
+        rasters = {n: own for n, own in part._sources.items() if not own.band.stack.is_drawn}
+        if part._sources == self._sources or self._common_grid != self.grid or not rasters:
             return part
         grid = _common_grid(rasters, self._categorical)
         return replace(part, grid=grid, _common_grid=grid)
@@ -153,9 +152,8 @@ class Layers(LayerSet):
         if grid == self.grid:
             return self
         # A study area says nothing of another region.
-        is_near = self.area is not None and overlap(self.grid, grid) is not None
         area = None
-        if is_near:
+        if self.area is not None and overlap(self.grid, grid) is not None:
             area = reprojected(np.array([self.area]), self.grid.crs, grid.crs, "the study area")[0]
         return replace(self, grid=grid, _common_grid=None, area=area)
 
@@ -167,8 +165,7 @@ class Layers(LayerSet):
         grid = self.grid
         if not area.area:
             raise InputError("The study area encloses nothing. Give a polygon.")
-        window = grid.whole if len(turns(grid, area)) > 1 else grid.window_of(area.bounds)
-        if window is None:
+        if (window := window_around(grid, area)) is None:
             raise InputError(f"The study area lies outside the layers, on {grid}. Check its CRS.")
         return replace(self, grid=grid.subgrid(window), _common_grid=None, area=area)
 
@@ -186,17 +183,19 @@ class Layers(LayerSet):
 
     def updated(self, other: "Layers") -> "Layers":
         """A scenario: layers of `other` replace those of the same name, and the rest stay."""
-        pairs = self.replaced_by(other)
-        for theirs in pairs.values():
-            self._require_overlap(theirs, other._source(theirs))
-        sources, legends = dict(self._sources), dict(self._legends)
+        sources, pairs = dict(self._sources), self.replaced_by(other)
         for ours, theirs in pairs.items():
-            changes, legends[ours] = self.legend(ours).recoding(ours, other.legend(theirs))
-            sources[ours] = _recoded(other._source(theirs), changes)
+            layer = other._source(theirs)
+            if layer.grid != self.grid and overlap(self.grid, layer.grid) is None:
+                raise InputError(
+                    f"The scenario's {theirs!r} lies on {layer.grid}, away from the present "
+                    f"{self.grid}. Check its CRS."
+                )
+            changes, legend = self.legend(ours).recoding(ours, layer.legend)
+            sure = layer.is_confirmed or (ours in sources and sources[ours].is_confirmed)
+            sources[ours] = replace(layer.recoded(changes), legend=legend, is_confirmed=sure)
         derived = {name: spec for name, spec in self._derived.items() if name not in pairs}
-        sure = self._confirmed.union(ours for ours in pairs if pairs[ours] in other._confirmed)
-        changed = replace(self, _sources=sources, _derived=derived, _legends=legends)
-        return replace(changed, _confirmed=sure, _common_grid=None)
+        return replace(self, _sources=sources, _derived=derived, _common_grid=None)
 
     def under(self, other: "Layers", needed: Collection[str] = ()) -> "Layers":
         """As `updated`, or, if `other` shows another region, the `needed` layers on its grid."""
@@ -216,16 +215,14 @@ class Layers(LayerSet):
 
         Classes that it knew without labels go by their codes.
         """
-        sources, own = dict(self._sources), dict(self._legends)
-        classes = {name for name in self._known if match(name, categorical)}
-        for name in self._sources:
-            if known := match(name, legends):
-                changes, both = legends[known].recoding(name, self.legend(name))
-                sources[name] = _recoded(sources[name], changes)
-                own[name] = replace(self.legend(name), classes=both.classes)
-        if (sources, own, classes) == (self._sources, self._legends, self._categorical):
-            return self
-        return replace(self, _sources=sources, _legends=own, _categorical=frozenset(classes))
+        coded = {
+            name: layer.coded_like(name, legends[known])
+            for name, layer in self._sources.items()
+            if (known := match(name, legends))
+        }
+        layers, classes = self._with(coded), {n for n in self._known if match(n, categorical)}
+        is_same = classes == self._categorical
+        return layers if is_same else replace(layers, _categorical=frozenset(classes))
 
     def replaced_by(self, other: "Layers") -> dict[str, str]:
         """The names here that a scenario replaces, each with its spelling there."""
@@ -233,10 +230,11 @@ class Layers(LayerSet):
 
     def changed_from(self, present: "Layers", dated: bool) -> list[str]:
         """The layers that a scenario has replaced or, if it is `dated` otherwise, moved in time."""
+        before = {name: layer.bands for name, layer in present._sources.items()}
         changed = [
             name
-            for name, source in self._sources.items()
-            if source is not present._sources.get(name) or (dated and isinstance(source, Series))
+            for name, layer in self._sources.items()
+            if layer.bands != before.get(name) or (dated and layer.moments)
         ]
         for name, spec in self._derived.items():
             changed += [name] * (resolve(spec.input, self._known) in changed)
@@ -253,8 +251,6 @@ class Layers(LayerSet):
             _sources={**self._sources, **added},
             _categorical=self._categorical | set(other.categorical),
             lookback_months=self.lookback_months or other.lookback_months,
-            _legends={**other._legends, **self._legends},
-            _confirmed=self._confirmed | other._confirmed,
         )
 
     def with_shapes(
@@ -277,10 +273,7 @@ class Layers(LayerSet):
         for name, spec in new.items():
             if self._derived.get(name, spec) != spec:
                 raise InputError(f"Two different derived layers are named {name!r}.")
-        derived = {
-            **self._derived,
-            **{n: spec for n, spec in new.items() if n not in self._sources},
-        }
+        derived = {**self._derived, **{n: own for n, own in new.items() if n not in self._sources}}
         names = tuple(dict.fromkeys([*self._names, *new]))
         layers = replace(self, _names=names, _derived=derived)
         _ = layers.latest()._bands  # refuse a bad spec now, not at the first read
@@ -340,16 +333,16 @@ class Layers(LayerSet):
         The range is of the last step and, above a million cells, of a sample.
         """
         values = inspection.surveyed(self._sources, self.grid)
-        rows = {
-            n: inspection.description(n, own, self.legend(n), values[n], n in self._categorical)
-            for n, own in self._sources.items()
-        }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("layer").reset_index()
+        rows = [
+            inspection.description(name, layer, values[name], name in self._categorical)
+            for name, layer in self._sources.items()
+        ]
+        return pd.DataFrame(rows)
 
     @kept_open()
     def possible_classes(self) -> list[str]:
         """The layers that are read as amounts, but hold only a few whole numbers, as codes do."""
-        amounts = {n: own for n, own in self._sources.items() if n in self._legends}
+        amounts = {n: own for n, own in self._sources.items() if own.is_opened}
         values = inspection.surveyed(amounts, self.grid)
         return [n for n in values if n not in self._categorical and inspection.are_codes(values[n])]
 
@@ -358,11 +351,7 @@ class Layers(LayerSet):
         """Ask about values that are suspect but not certainly wrong, unless they are confirmed."""
         if vars(self).get("_plausible"):
             return
-        doubtful = {
-            name: own
-            for name, own in self._sources.items()
-            if name in self._legends and name not in self._confirmed
-        }
+        doubtful = {n: own for n, own in self._sources.items() if own.is_doubtful}
         values = inspection.surveyed(doubtful, self.grid)
         for name, own in values.items():
             if name not in self._categorical:
@@ -401,23 +390,6 @@ class Layers(LayerSet):
         heading = f"{len(self._names):,} layer{'s' * (len(self._names) > 1)}"
         return notebook.summary(heading, shown.loc[:, (shown != "").any()], facts=facts)
 
-    def _require_overlap(self, name: str, source: Band | Series) -> None:
-        theirs = bands_of(source)[0].stack.grid
-        if theirs != self.grid and overlap(self.grid, theirs) is None:
-            raise InputError(
-                f"The scenario's {name!r} lies on {theirs}, away from the present {self.grid}. "
-                "Check its CRS."
-            )
 
-
-def _common_grid(sources: Mapping[str, Band | Series], categorical: Collection[str]) -> Grid:
-    grids = {name: bands_of(source)[-1].stack.grid for name, source in sources.items()}
-    return common_grid(grids, list(categorical))
-
-
-def _is_shapes(source: Band | Series) -> bool:
-    return type(bands_of(source)[0].stack).redrawn is not Stack.redrawn
-
-
-def _recoded(source: Band | Series, changes: Mapping[int, int]) -> Band | Series:
-    return mapped(source, partial(recoded, changes=changes)) if changes else source
+def _common_grid(layers: Mapping[str, Layer], categorical: Collection[str]) -> Grid:
+    return common_grid({name: layer.grid for name, layer in layers.items()}, categorical)

@@ -8,7 +8,7 @@ import numpy as np
 from rasterio.io import DatasetReader
 
 from sympatry.core.errors import InputError
-from sympatry.data.formats.archives import in_zip, on_disk
+from sympatry.data.formats.archives import at_address
 
 _RAW_DRIVERS = ("EHdr", "ENVI", "RRASTER", "RST", "SAGA")
 _ASCII_HEADER = re.compile(rb"(?:\s*(?:d[xy]|[a-z_]{5,})[ \t]+\S+)*", re.I)
@@ -18,34 +18,28 @@ _WORD = re.compile(
 )
 
 
-def require_whole(dataset: DatasetReader, path: Path, member: str | None, version: object) -> None:
+def require_whole(dataset: DatasetReader, version: object) -> None:
     """Refuse a file that does not hold what its header promises."""
-    cells = dataset.height * dataset.width
+    dataset = getattr(dataset, "src_dataset", dataset)
+    name, cells = dataset.name, dataset.height * dataset.width
     if dataset.driver == "AAIGrid":
-        found, lines = _count_numbers(path, member, version)
+        found, lines = _count_numbers(name, version)
         if found != cells or lines == dataset.width != dataset.height:
             raise InputError(
-                f"The header of {path} promises {dataset.height:,} rows of {dataset.width:,} "
+                f"The header of {name} promises {dataset.height:,} rows of {dataset.width:,} "
                 f"columns, but it holds {found:,} values on {lines:,} lines. The header's ncols "
                 "or nrows is wrong, or the file is incomplete."
             )
-    elif member is None and dataset.driver == "GTiff":
+    elif dataset.driver == "GTiff" and Path(name).is_file():
         down, across = (np.subtract(dataset.shape, 1) // dataset.block_shapes[0]).tolist()
         items = (f"BLOCK_{what}_{across}_{down}" for what in ("OFFSET", "SIZE"))
-        require_bytes(
-            path,
-            path.stat().st_size,
-            sum(int(dataset.get_tag_item(i, "TIFF", 1) or 0) for i in items),
-        )
+        require_bytes(name, sum(int(dataset.get_tag_item(i, "TIFF", 1) or 0) for i in items))
     elif dataset.driver in _RAW_DRIVERS:
-        body = Path(member or path)
-        body = body.with_suffix(".gri") if body.suffix == ".grd" else body
-        size = in_zip(on_disk(path))[body.as_posix()].size if member else body.stat().st_size
+        body = re.sub(r"\.grd$", ".gri", name)
         bits = int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 0))
         cell = dataset.count * (bits or 8 * np.dtype(dataset.dtypes[0]).itemsize)
         skipped = int(dataset.tags(ns="ENVI").get("header_offset", 0))
-        require_bytes(body, size, promised := cells * cell // 8 + skipped)
-        spare = 8 * (size - promised)
+        spare = 8 * require_bytes(body, promised := cells * cell // 8 + skipped)
         if spare and any(spare % (side * cell) == 0 for side in dataset.shape):
             raise InputError(
                 f"{body} holds whole rows or columns more than the {promised:,} bytes that its "
@@ -53,12 +47,14 @@ def require_whole(dataset: DatasetReader, path: Path, member: str | None, versio
             )
 
 
-def require_bytes(path: Path, size: int, promised: int) -> None:
-    if size < promised:
+def require_bytes(address: str, promised: int) -> int:
+    """Refuse a file that is shorter, and give the bytes that it has to spare."""
+    if (size := at_address(address).size) < promised:
         raise InputError(
-            f"{path} is incomplete: it has {size:,} bytes, and its header promises at least "
+            f"{address} is incomplete: it has {size:,} bytes, and its header promises at least "
             f"{promised:,}. Download or copy it again."
         )
+    return size - promised
 
 
 def is_signed(dataset: DatasetReader) -> bool:
@@ -69,10 +65,10 @@ def is_signed(dataset: DatasetReader) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _count_numbers(path: Path, member: str | None, version: object) -> tuple[int, int]:
+def _count_numbers(address: str, version: object) -> tuple[int, int]:
     """The values and lines of an ASCII grid, in which GDAL would read most words as 0."""
     count = lines = 0
-    with (in_zip(on_disk(path))[member] if member else on_disk(path)).open() as stream:
+    with at_address(address).open() as stream:
         text = _ASCII_HEADER.sub(b"", stream.read(2**16), count=1)
         while text := text + stream.read(2**22) + stream.readline():
             codes = np.frombuffer(b" " + text + b" ", np.uint8)
@@ -83,8 +79,8 @@ def _count_numbers(path: Path, member: str | None, version: object) -> tuple[int
                 word := _WORD.search(text + b" ")
             ):
                 raise InputError(
-                    f"{path} holds {word[0][:20].decode('latin-1')!r} among its numbers. Replace "
-                    "each with the header's NODATA_value, or with -9999."
+                    f"{address} holds {word[0][:20].decode('latin-1')!r} among its numbers. "
+                    "Replace each with the header's NODATA_value, or with -9999."
                 )
             count, lines, text = count + len(starts), lines + text.strip().count(b"\n") + 1, b""
     return count, lines

@@ -18,29 +18,22 @@ from sympatry.data.rasters.handles import kept_open
 _CACHE_BYTES = 2**23  # for each variable
 
 
-def bands_of_netcdf(path: Path, file: Member) -> list[Found]:
+def bands_of_netcdf(path: Path, origin: str, file: Member) -> list[Found]:
     """The maps in every group of a file, which may lie in the archive at `path`."""
-    origin = str(path) if file.path else f"{path}/{file.name}"
     netCDF4.set_chunk_cache(_CACHE_BYTES)
     in_memory = {} if file.path else {"memory": file.start(-1)}
     manager = CachingFileManager(netCDF4.Dataset, origin, mode="r", kwargs=in_memory)  # type: ignore[type-var]
     found: list[Found] = []
-    try:
-        with kept_open(manager.close):
-            groups = [(manager.acquire(), xr.Dataset())]
-            for group, parent in groups:
-                store = NetCDF4DataStore(manager, group.path)
-                own = xr.open_dataset(store, decode_cf=False, cache=False)
-                if file.path and group.disk_format == "NETCDF3":
-                    _require_every_value(path, own, file.start(4)[3])
-                own = own.assign_coords({d: parent[d] for d in parent.coords if d not in own})
-                groups += [(child, own) for child in group.groups.values()]
-                found += bands_of_dataset(own, origin, (path,), manager.close)
-    except OSError as fault:
-        raise InputError(
-            f"Cannot read {origin} ({fault.strerror}). It is damaged or incomplete: download or "
-            "copy it again."
-        ) from None
+    with kept_open(manager.close):
+        groups = [(manager.acquire(), xr.Dataset())]
+        for group, parent in groups:
+            store = NetCDF4DataStore(manager, group.path)
+            own = xr.open_dataset(store, decode_cf=False, cache=False)
+            if file.path and group.disk_format == "NETCDF3":
+                _require_every_value(path, own, file.start(4)[3])
+            own = own.assign_coords({d: parent[d] for d in parent.coords if d not in own})
+            groups += [(child, own) for child in group.groups.values()]
+            found += bands_of_dataset(own, origin, (path,), manager.close)
     if not found:
         raise InputError(f"{origin} holds no map on an evenly spaced grid. Regrid it first.")
     return found
@@ -48,11 +41,10 @@ def bands_of_netcdf(path: Path, file: Member) -> list[Found]:
 
 def _require_every_value(path: Path, dataset: xr.Dataset, version: int) -> None:
     """The NetCDF library reads what is missing from a classic file as zeros."""
-    size = path.stat().st_size
-    require_bytes(path, size, dataset.nbytes)
+    require_bytes(str(path), dataset.nbytes)
     if version < 5:  # SciPy knows where each variable starts, and so counts the header too
         with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
             try:
                 netcdf_file(stream, mmap=True).close()
             except ValueError:
-                require_bytes(path, size, size + 1)
+                require_bytes(str(path), path.stat().st_size + 1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from sympatry.core.errors import InputError, suggestion
 from sympatry.core.files import matching
-from sympatry.data.formats.archives import DAMAGE, in_zip, on_disk
+from sympatry.data.formats.archives import Member, members_of, on_disk, reading
 from sympatry.data.formats.references import POINTER, admit_raster, require_own_data
 from sympatry.data.formats.vectors import holds_shapes
 from sympatry.data.layers.found import Found, by_name
@@ -51,7 +51,13 @@ def find_bands(sources: list[Source]) -> list[Found]:
         if isinstance(source, str | os.PathLike):
             paths = [path for path in _expand(Path(source).expanduser()) if path not in seen]
             seen.update(paths)
-            found += _without_mosaic_parts([band for path in paths for band in _bands_of(path)])
+            bands: list[Found] = []
+            for path in paths:
+                with reading(path):
+                    bands += _bands_of(path)
+            # A folder's VRT stands for the files that it is made of.
+            parts = {file for own in bands for file in own.band.stack.files[1:]}
+            found += [own for own in bands if own.band.stack.files[0] not in parts]
         elif hasattr(source, "dims"):
             from sympatry.data.layers.xarrays import bands_of_xarray
 
@@ -93,41 +99,33 @@ def _is_raster(name: str) -> bool:
     return name.lower().endswith(SUFFIXES) and not Path(name).name.startswith(".")
 
 
-def _without_mosaic_parts(found: list[Found]) -> list[Found]:
-    """A folder's VRT stands for the files that it is made of."""
-    parts = {file for band in found for file in band.band.stack.files[1:]}
-    return [band for band in found if band.band.stack.files[0] not in parts]
-
-
 def _bands_of(path: Path) -> Iterator[Found]:
     admit_raster(path)
-    status = path.stat()
-    version = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-    for member in _zipped_rasters(path) if path.suffix.lower() == ".zip" else [None]:
-        file = in_zip(on_disk(path))[member] if member else path.is_file() and on_disk(path)
-        if file and file.start(3) in _NETCDF:
+    if path.is_dir():
+        yield from bands_of_file(path, str(path), str(path))
+        return
+    is_zip = path.suffix.lower() == ".zip"
+    for file in _zipped_rasters(path) if is_zip else [on_disk(path)]:
+        origin = f"{path}/{file.name}" if is_zip else str(path)
+        if file.start(3) in _NETCDF:
             from sympatry.data.layers.netcdf import bands_of_netcdf
 
-            yield from bands_of_netcdf(path, file)
+            yield from bands_of_netcdf(path, origin, file)
         else:
-            if member:
-                require_own_data(f"/vsizip/{path}/{member}")
-            yield from bands_of_file(path, member, version)
+            if is_zip:
+                require_own_data(file.address)
+            yield from bands_of_file(path, origin, file.address or origin)
 
 
-def _zipped_rasters(path: Path) -> list[str]:
+def _zipped_rasters(path: Path) -> list[Member]:
     """The rasters in a zip. GDAL follows a pointer to other data whatever its file is called."""
-    try:
-        members = in_zip(on_disk(path))
-        opened = [m for m in members.values() if m.suffix in (*SUFFIXES, ".ovr", ".msk")]
-        pointers = [member.name for member in opened if POINTER.search(member.start(4096))]
-    except DAMAGE:
-        raise InputError(f"{path} is not a complete zip file. Download it again.") from None
-    if pointers:
-        raise InputError(
-            f"{path} holds {pointers[0]!r}, which only points to other files or addresses. "
-            "If you trust it, unpack it first."
-        )
+    members = members_of(path)
+    for member in members.values():
+        if member.suffix in (*SUFFIXES, ".ovr", ".msk") and POINTER.search(member.start(4096)):
+            raise InputError(
+                f"{path} holds {member.name!r}, which only points to other files or addresses. "
+                "If you trust it, unpack it first."
+            )
     if not (rasters := sorted(filter(_is_raster, members), key=natural_order)):
         raise InputError(f"{path} holds no raster files ({', '.join(_COMMON)}).")
-    return rasters
+    return [members[name] for name in rasters]

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from affine import Affine
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
@@ -16,11 +15,11 @@ from sympatry.data.layers.class_labels import flag_labels, gdal_labels
 from sympatry.data.layers.encoded import Encoded
 from sympatry.data.layers.found import Found
 from sympatry.data.layers.misreadings import is_signed, require_whole
-from sympatry.data.rasters.grid import CRSLike, Grid, Indices, extent_of
+from sympatry.data.rasters.grid import Indices
 from sympatry.data.rasters.handles import borrowed
 from sympatry.data.rasters.layer_names import band_names
 from sympatry.data.rasters.legends import Legend
-from sympatry.data.rasters.series import Moment
+from sympatry.data.rasters.moments import Moment
 from sympatry.data.rasters.stacks import Band, Bands, Numbers, Values, pick_by_window
 
 _CHUNK_CELLS = 2**19
@@ -41,7 +40,7 @@ class RasterFile(Encoded):
                 f"{path} does not say where its cells lie, or they are not evenly spaced. "
                 "Export it from a GIS as a GeoTIFF on a regular grid."
             )
-        self.grid, self.flips = north_up(dataset.transform, dataset.shape, crs, path)
+        super().__init__(dataset.transform, dataset.shape, crs, path)
         self.files = tuple(dict.fromkeys([path, *filter(Path.is_file, map(Path, dataset.files))]))
         self.striped = self.block[1] >= self.grid.width
         self.dtype = np.result_type(*dataset.dtypes)
@@ -54,12 +53,7 @@ class RasterFile(Encoded):
         is_data = MaskFlags.alpha in flags and not self.alpha
         self.has_mask = MaskFlags.per_dataset in flags and not is_data
 
-    def stored(self, bands: Bands, window: Window) -> Numbers:
-        top, left, height, width = extent_of(window)
-        down, across = self.flips
-        top = top if down > 0 else self.grid.height - top - height
-        left = left if across > 0 else self.grid.width - left - width
-        window = Window(left, top, width, height)
+    def unturned(self, bands: Bands, window: Window) -> Numbers:
         with borrowed(self.address, self.version) as dataset:
             if self.one_type:
                 stored = dataset.read(list(bands), window=window).view(self.dtype)
@@ -67,7 +61,7 @@ class RasterFile(Encoded):
                 stored = np.stack([dataset.read(band, window=window) for band in bands])
             if self.has_mask:
                 stored = np.where(dataset.read_masks(1, window=window) > 0, stored, np.nan)
-        return stored[:, ::down, ::across]
+        return stored
 
     def pick_inside(self, bands: Bands, rows: Indices, cols: Indices) -> Values:
         """Scattered cells cost a block each, and background cells are picked twice (to see that
@@ -114,15 +108,15 @@ class RasterFile(Encoded):
         return bool(np.isin(self.survey(band), [0, 255, 65535]).all())
 
 
-def bands_of_file(path: Path, member: str | None, version: object, part: str = "") -> list[Found]:
-    """The bands of a file, or of a `member` of a zip. `part` addresses one of its subdatasets."""
-    origin = f"{path}/{member}" if member else str(path)
-    address = part or (f"/vsizip/{origin}" if member else origin)
+def bands_of_file(path: Path, origin: str, address: str) -> list[Found]:
+    """The bands at one of GDAL's addresses: a file, one in a zip, or a part of either."""
+    status = path.stat()
+    version = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
     with borrowed(address, version) as dataset:
         if not dataset.count:
             parts = dataset.subdatasets
-            return [band for own in parts for band in bands_of_file(path, member, version, own)]
-        require_whole(dataset, path, member, version)
+            return [band for own in parts for band in bands_of_file(path, origin, own)]
+        require_whole(dataset, version)
         stack = RasterFile(address, version, dataset, path)
         numbers = [number for number in dataset.indexes if number not in stack.alpha]
         tags = {number: {**dataset.tags(), **dataset.tags(number)} for number in numbers}
@@ -137,21 +131,6 @@ def bands_of_file(path: Path, member: str | None, version: object, part: str = "
         name, moment = (names[0], moments[n - 1]) if moments else (names[place], None)
         found.append(Found(name, Band(stack, n), origin, moment, legend))
     return found
-
-
-def north_up(
-    transform: Affine, shape: tuple[int, ...], crs: CRSLike, origin: object
-) -> tuple[Grid, tuple[int, int]]:
-    """The grid of an array, and the steps (1 or -1) that turn its rows and columns north-up."""
-    height, width = shape
-    west = min(transform.c, transform.c + transform.a * width)
-    north = max(transform.f, transform.f + transform.e * height)
-    grid = Grid(crs, Affine(abs(transform.a), 0, west, 0, -abs(transform.e), north), width, height)
-    if grid.is_geographic and not grid.fits_degrees:
-        raise InputError(
-            f"{origin} says that it is in degrees, but lies on {grid}. Save it with its true CRS."
-        )
-    return grid, ((1 if transform.e < 0 else -1), (1 if transform.a > 0 else -1))
 
 
 def _decoders(dataset: DatasetReader, tags: Mapping[int, Tags]) -> dict[object, Decoder]:

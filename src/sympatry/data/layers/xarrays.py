@@ -21,16 +21,16 @@ from rasterio.windows import Window
 
 from sympatry.core.errors import InputError, listing
 from sympatry.core.geo import as_crs
+from sympatry.data.formats.archives import reading
 from sympatry.data.formats.fills import Decoder, numbers_in, valid_ranges
 from sympatry.data.layers.class_labels import flag_labels
 from sympatry.data.layers.encoded import Encoded
 from sympatry.data.layers.found import Found
-from sympatry.data.layers.raster_file import north_up
-from sympatry.data.rasters.grid import CRSLike, Indices, extent_of
+from sympatry.data.rasters.grid import CRSLike
 from sympatry.data.rasters.handles import kept_open
 from sympatry.data.rasters.layer_names import band_names
 from sympatry.data.rasters.legends import Legend
-from sympatry.data.rasters.series import Moment, spelt_moment
+from sympatry.data.rasters.moments import Moment, spelt_moment
 from sympatry.data.rasters.stacks import Band, Bands, Numbers
 
 Steps = list[list[Moment | None]]  # each step stands for one moment, or for several years
@@ -49,7 +49,7 @@ class Labelled(Encoded):
         system = as_crs(crs)
         (north, down), (west, across) = (_axis(array[d], system, origin) for d in array.dims[-2:])
         transform = Affine(across, 0, west, 0, down, north)
-        self.grid, self.flips = north_up(transform, array.shape[-2:], system, origin)
+        super().__init__(transform, array.shape[-2:], system, origin)
         self.array, self.origin = array.variable, origin
         self.closers: tuple[Callable[[], None], ...] = ()
         how = array.encoding
@@ -62,24 +62,17 @@ class Labelled(Encoded):
             first = (*key[:-1], 0) if dated else key
             self.decoders[key] = self.decoders.get(first) or deepcopy(decoder)
 
-    def stored(self, bands: Bands, window: Window) -> Numbers:
-        top, left, height, width = extent_of(window)
-        rows = np.arange(self.grid.height)[:: self.flips[0]][top : top + height]
-        cols = np.arange(self.grid.width)[:: self.flips[1]][left : left + width]
-        try:
-            with kept_open(*self.closers):
-                stored = np.stack([self._block(band, rows, cols) for band in bands])
-        except RuntimeError as fault:  # as netCDF4 reports a chunk that it can't unpack
-            raise InputError(f"{self.origin} is damaged ({fault}). Download it again.") from None
-        return stored[:, :: self.flips[0], :: self.flips[1]]
+    def unturned(self, bands: Bands, window: Window) -> Numbers:
+        # netCDF4 reports a chunk that it can't unpack as a RuntimeError.
+        with reading(self.origin, RuntimeError), kept_open(*self.closers):
+            return np.stack([self._block(band, window) for band in bands])
 
-    def _block(self, band: tuple[int, ...], rows: Indices, cols: Indices) -> Numbers:
-        spans = [(int(cells.min()), int(cells.max()) + 1) for cells in (rows, cols)]
+    def _block(self, band: tuple[int, ...], window: Window) -> Numbers:
         if self.chunks is None:
-            return self.array[(*band, slice(*spans[0]), slice(*spans[1]))].values
+            return self.array[(*band, *window.toslices())].values
         down, across = (
             [(at, slice(max(start - at, 0), end - at)) for at in range(start // n * n, end, n)]
-            for (start, end), n in zip(spans, self.chunks, strict=True)
+            for (start, end), n in zip(window.toranges(), self.chunks, strict=True)
         )
         with _unpacking:
             parts = [[_Unpacked(self, band, t, w)[r, c] for w, c in across] for t, r in down]

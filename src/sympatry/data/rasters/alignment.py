@@ -1,6 +1,6 @@
 """Choosing the grid that layers share, and the CRS of those that state none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pyproj import CRS
 from rasterio.windows import Window, intersect, intersection, union
@@ -13,7 +13,7 @@ from sympatry.data.rasters.resample import cell_shift
 _FEWEST_CELLS = 400
 
 
-def infer_crs(grid: Grid, origin: str, others: Sequence[Grid], given: CRSLike) -> CRS | None:
+def infer_crs(grid: Grid, origin: str, others: Collection[Grid], given: CRSLike) -> CRS | None:
     """The CRS of a layer that states none: of layers in the same place, else the one given."""
     alike = [other.crs for other in others if _same_place(grid, other)]
     if alike and all(same_crs(alike[0], crs) for crs in alike):
@@ -40,8 +40,6 @@ def infer_crs(grid: Grid, origin: str, others: Sequence[Grid], given: CRSLike) -
 
 def _same_place(grid: Grid, other: Grid) -> bool:
     """Whether a grid's numbers put it over another, too closely for that to be chance."""
-    if other.crs is None:
-        return False
     assumed = grid.with_crs(other.crs)
     if other.is_geographic and not grid.fits_degrees:
         return False
@@ -70,7 +68,7 @@ def overlap(grid: Grid, other: Grid) -> Window | None:
     return union(*found) if found else None
 
 
-def common_grid(grids: Mapping[str, Grid], categorical: Sequence[str]) -> Grid:
+def common_grid(grids: Mapping[str, Grid], categorical: Collection[str]) -> Grid:
     """The grid that spares most layers from resampling, whatever their order.
 
     Ties go to the grid of more continuous layers, then to the coarser, then to the larger.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from sympatry.core.errors import InputError, listing, suggestion
-from sympatry.data.rasters.series import split_date
+from sympatry.data.rasters.moments import split_date
 
 _PROVIDER = re.compile(r"(?:^|[_.-])wc2[._]\d|chelsa|worldclim", re.I)
 _BIOCLIM = [

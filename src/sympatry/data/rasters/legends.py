@@ -92,13 +92,6 @@ class Legend:
         return changes, replace(self, classes=classes)
 
 
-def recoded(values: Values, changes: Mapping[int, int] | Mapping[float, float]) -> Values:
-    result = values.copy()
-    for old, new in changes.items():
-        result[values == np.float32(old)] = new
-    return result
-
-
 @cache
 def conversion(units: str, target: str) -> tuple[float, float] | None:
     """The factor and offset from one stated unit to another, or None if that can't be known."""

@@ -32,11 +32,19 @@ def inside(grid: Grid, shape: Geometry, x: Floats, y: Floats) -> NDArray[np.bool
     """Which places lie in a shape, on whichever side of the date line it is written."""
     shapely.prepare(shape)
     return np.any(
-        [shapely.intersects_xy(shape, x + turn, y) for turn in turns(grid, shape)], axis=0
+        [shapely.intersects_xy(shape, x + turn, y) for turn in _turns(grid, shape)], axis=0
     )
 
 
-def turns(grid: Grid, shape: Geometry) -> list[int]:
+def window_around(grid: Grid, shape: Geometry) -> Window | None:
+    """The cells that a shape's box touches: whole rows, if it lies across the date line."""
+    west, south, east, north = shape.bounds
+    if len(_turns(grid, shape)) > 1:
+        west, east = grid.west, grid.bounds[2]
+    return None if shape.is_empty else grid.window_of((west, south, east, north))
+
+
+def _turns(grid: Grid, shape: Geometry) -> list[int]:
     """The shifts of longitude, 0 among them, by which the grid can meet a shape."""
     west, _, east, _ = shape.bounds
     shifts = (-360, 360) if grid.is_geographic else ()

@@ -9,7 +9,7 @@ from shapely import Geometry
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.data.rasters.grid import Grid, Indices, extent_of
-from sympatry.data.rasters.masks import inside, turns
+from sympatry.data.rasters.masks import inside, window_around
 from sympatry.data.rasters.stacks import Band, pick_bands, read_bands
 
 Seed = int | Sequence[int] | np.random.Generator | None
@@ -37,7 +37,8 @@ def draw_cells(
     it is expected more than once.
     """
     rng = np.random.default_rng(seed)
-    frame = _frame(grid, within)
+    if (frame := grid.whole if within is None else window_around(grid, within)) is None:
+        raise InputError(f"The area for background points lies outside {grid}. Check its CRS.")
     # One layer rules out the sea. The others are read at the drawn cells only.
     masks = list(bands if frame.height * frame.width * len(bands) <= _SCANNED_CELLS else bands[:1])
     while True:
@@ -54,18 +55,6 @@ def draw_cells(
                 break
             size = int(1.1 * size * n / len(kept)) + 10
         masks.append(others[missing.sum(axis=1).argmax()])
-
-
-def _frame(grid: Grid, within: Geometry | None) -> Window:
-    if within is None:
-        return grid.whole
-    west, south, east, north = within.bounds
-    if grid.is_geographic and not grid.west <= west <= east <= grid.bounds[2]:
-        west, east = (grid.west, grid.bounds[2]) if len(turns(grid, within)) > 1 else (west, east)
-    frame = None if within.is_empty else grid.window_of((west, south, east, north))
-    if frame is None:
-        raise InputError(f"The area for background points lies outside {grid}. Check its CRS.")
-    return frame
 
 
 def _candidates(

@@ -25,6 +25,8 @@ _MOST_PIECES = 5_000_000
 class ShapeLayer(Stack):
     """Shapes in the CRS of `grid`. They are drawn afresh on any other grid, never resampled."""
 
+    is_drawn = True
+
     def __init__(self, shapes: Shapes, grid: Grid, files: tuple[Path, ...] = ()) -> None:
         parts = shapely.get_parts(shapely.get_parts(shapes))
         dimensions = shapely.get_dimensions(shapes)

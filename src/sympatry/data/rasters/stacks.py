@@ -6,14 +6,12 @@ of the globe, or with what its source knows there. So nothing that is built on i
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from pyproj import CRS
 from rasterio.windows import Window
 
 from sympatry.data.rasters.grid import Grid, Indices, extent_of
@@ -31,6 +29,7 @@ class Stack(ABC):
     grid: Grid
     files: tuple[Path, ...] = ()
     striped = False  # whether the values come from a file that is stored in whole rows
+    is_drawn = False  # from shapes, which are `redrawn` on another grid and never resampled
 
     @abstractmethod
     def read(self, bands: Bands, window: Window) -> Values:
@@ -132,11 +131,6 @@ class Stored(Stack):
 
     @abstractmethod
     def read_inside(self, bands: Bands, window: Window) -> Values: ...
-
-    def with_crs(self, crs: CRS | None) -> Self:
-        other = copy(self)
-        other.grid = self.grid.with_crs(crs)
-        return other
 
     def pick_inside(self, bands: Bands, rows: Indices, cols: Indices) -> Values:
         return pick_by_window(self.read_inside, bands, rows, cols, (512, 512))
