@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import Any
 
 import pandas as pd
 
@@ -46,7 +45,7 @@ def term(key: str) -> str:
     return text[:1].upper() + text[1:].replace("_", " ")
 
 
-def number(value: Any) -> str:
+def number(value: float) -> str:
     """About three significant digits, a true minus sign, and a dash for what is missing."""
     if pd.isna(value):
         return "–"
@@ -67,3 +66,13 @@ def label(value: object) -> str:
 
 def with_units(name: str, units: str) -> str:
     return f"{name} ({units})" if units else name
+
+
+def decimals(value: float, digits: int, sign: str = "") -> str:
+    """To so many decimals, with a true minus sign. A `sign` of "+" marks the other values too."""
+    return f"{value:{sign}z,.{digits}f}".replace("-", "−")
+
+
+def count(n: int, noun: str) -> str:
+    """`1 site`, `1,200 sites`, `3 species`."""
+    return f"{n:,} {noun}{'s' * (n != 1 and not noun.endswith('s'))}"

@@ -1,4 +1,4 @@
-"""Built-in examples. Each module here has `write(folder)`, for simulated data and a study file."""
+"""Built-in examples. Each module here has the text of a `STUDY`, and can `write` its data."""
 
 import ast
 import filecmp
@@ -30,7 +30,9 @@ def write_example(name: str, folder: PathLike) -> Path:
         raise InputError(f"{target} is a file. Choose a folder for the example.")
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".sympatry-", dir=target) as scratch:
-        import_module(f"{__name__}.{name.replace('-', '_')}").write(Path(scratch))
+        example = import_module(f"{__name__}.{name.replace('-', '_')}")
+        example.write(Path(scratch))
+        Path(scratch, "study.toml").write_text(example.STUDY, encoding="utf-8")
         moves = {
             path: target / path.relative_to(scratch)
             for path in Path(scratch).rglob("*")

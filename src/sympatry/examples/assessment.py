@@ -83,7 +83,6 @@ def write(folder: Path) -> None:
     _write_shapes(parks, grid, folder / "parks.geojson")
     motorway = shapely.LineString([(0.44, 0), (0.4, 0.3), (0.46, 0.55), (0.43, 0.84)])
     _write_shapes({"Motorway": motorway}, grid, folder / "motorway.geojson")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")
 
 
 def _species(layers: Layers) -> list[VirtualSpecies]:

@@ -81,4 +81,3 @@ def write(folder: Path) -> None:
     Layers.from_arrays({"occupancy": occupancy}, layers.grid).write(folder / "truth.tif")
     write_csv(atlas, folder / "atlas.csv")
     write_csv(drawn(intensity * recorders, RECORDS)[0], folder / "casual.csv")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")

@@ -52,4 +52,3 @@ def write(folder: Path) -> None:
     layers.write(folder / "layers.tif")
     write_csv(records, folder / "inventories.csv")
     write_csv(truth, folder / "truth.csv")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")

@@ -64,4 +64,3 @@ def write(folder: Path) -> None:
     layers.select([name for name in layers.names if name not in monthly]).write(folder / "soil.tif")
     write_csv(records, folder / "surveys.csv")
     write_csv(truth, folder / "truth.csv")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")

@@ -62,4 +62,3 @@ def write(folder: Path) -> None:
     )
     layers.write(folder / "layers.tif")
     simulate.warmer(layers).select(["temperature", "rainfall"]).write(folder / "climate_2070.tif")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")

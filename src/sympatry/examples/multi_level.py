@@ -85,7 +85,6 @@ def write(folder: Path) -> None:
     write_data(country, folder)
     changes = [(level, round(country.true_change(level))) for level in country.truth]
     write_csv(pd.DataFrame(changes, columns=["level", "change_percent"]), folder / "truth.csv")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")
 
 
 def write_data(country: Hierarchy, folder: Path) -> None:

@@ -59,4 +59,3 @@ def write(folder: Path) -> None:
     layers.write(folder / "layers.tif")
     future = simulate.warmer(layers, degrees=1.5).select(["temperature", "rainfall"])
     future.write(folder / "climate_2050.tif")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")

@@ -46,4 +46,3 @@ def write(folder: Path) -> None:
     }
     for name, table in tables.items():
         write_csv(table.reset_index(), folder / f"{name}.csv")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")

@@ -7,7 +7,6 @@ series instead, so that each keeps its colour from chart to chart. Panels share 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from matplotlib.transforms import offset_copy
 
 from sympatry.core.geo import Floats
 from sympatry.core.map_kinds import DIVERGING, HABITAT
-from sympatry.core.wording import term
+from sympatry.core.wording import decimals, term
 from sympatry.plot.colours import FAINT, INK, MUTED, Look, look
 from sympatry.plot.diagrams import network
 from sympatry.plot.panels import Panels, Shape, mark_level, name_columns, name_ticks
@@ -179,7 +178,7 @@ def bars(
         for y, size in zip(at[known], sizes, strict=True):
             side, gap = ("right", -2) if size < 0 else ("left", 2)
             axes.text(
-                size, y, f"{size:z,.{digits}f}".replace("-", "−"), ha=side, va="center",
+                size, y, decimals(size, digits), ha=side, va="center",
                 color=MUTED, fontsize="small", in_layout=False,
                 transform=offset_copy(axes.transData, axes.get_figure(root=True), gap, 0, "points"),
             )  # fmt: skip
@@ -351,21 +350,21 @@ def heatmap(
     return grid.figure
 
 
-def _print_cell(axes: Axes, middle: list[float], number: float, shade: Any) -> None:
+def _print_cell(axes: Axes, middle: list[float], number: float, shade: Floats) -> None:
     if np.isfinite(number):
-        text, ink = f"{number:z.2f}".replace("-", "−"), INK if sum(shade[:3]) > 1.5 else "white"
+        text, ink = decimals(number, 2), INK if sum(shade[:3]) > 1.5 else "white"
         axes.text(
             middle[0], middle[1], text, color=ink, ha="center", va="center",
             fontsize="small", in_layout=False,
         )  # fmt: skip
 
 
-def _cells(values: list[Any]) -> tuple[Limits | list[str], Rows]:
+def _cells(values: list[str | float]) -> tuple[Limits | list[str], Rows]:
     """An axis for a grid, numeric only if its steps are even, and each value's place on it."""
     if any(isinstance(value, str) for value in values):
         places, names = pd.factorize(np.array(values, dtype=object))
         return [str(name) for name in names], places
-    steps, places = np.unique(values, return_inverse=True)
+    steps, places = np.unique(np.array(values), return_inverse=True)
     gaps = np.diff(steps)
     if len(steps) > 10 and np.allclose(gaps, gaps[0], rtol=0.02, atol=0):
         return (steps[0] - gaps[0] / 2, steps[-1] + gaps[0] / 2), places

@@ -18,6 +18,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from numpy.typing import NDArray
 
+from sympatry.core.files import PathLike
 from sympatry.plot.colours import INK, MUTED
 from sympatry.plot.rulers import fix_axes
 
@@ -97,7 +98,7 @@ class Figure(matplotlib.figure.Figure):
         with styled():
             super().draw(renderer)
 
-    def savefig(self, fname: Any, **options: Any) -> None:
+    def savefig(self, fname: PathLike | IO[bytes], **options: Any) -> None:
         named = Path(fname).suffix[1:] if isinstance(fname, str | Path) else ""
         form = (options.get("format") or named).lower()
         if form in _UNDATED:
@@ -120,12 +121,11 @@ class Figure(matplotlib.figure.Figure):
                 engine.execute(self)
                 self.set_layout_engine(None)
 
-    def rendered(self, form: str, **options: Any) -> bytes:
+    def rendered(self, form: str, dpi: float | None = None) -> bytes:
         """The content of a file in this format."""
-        file: IO[bytes] = io.BytesIO()
-        self.savefig(file, format=form, **options)
-        file.seek(0)
-        return file.read()
+        file = io.BytesIO()
+        self.savefig(file, format=form, dpi=dpi)
+        return file.getvalue()
 
     def _repr_png_(self) -> bytes:
         return self.rendered("png", dpi=130)

@@ -3,14 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean, stdev
 
 from scipy.special import stdtrit
 
 from sympatry.report import run_summary
-from sympatry.report.phrasing import change, number, percent, series, signed_percent
-from sympatry.report.results import Results
-from sympatry.report.run_summary import Row
+from sympatry.report.phrasing import (
+    between,
+    change,
+    decimals,
+    number,
+    percent,
+    series,
+    signed_percent,
+)
+from sympatry.report.results import Results, Row
 
 LEADING_PERCENT = 10
 _LEAST_GAIN = 0.0005  # any less is printed as none
@@ -45,7 +53,7 @@ class Gain:
 
 
 def signed(gain: float) -> str:
-    return f"{gain:+z.3f}".replace("-", "−")
+    return decimals(gain, 3, "+")
 
 
 @dataclass(frozen=True)
@@ -159,8 +167,7 @@ def area(results: Results, km2: float) -> str:
 
 def starting_area(results: Results, rows: list[Row]) -> str:
     """The area that percentages start from. It differs where scenarios have different masks."""
-    ends = (min(row["present_km2"] for row in rows), max(row["present_km2"] for row in rows))
-    return " to ".join(dict.fromkeys(area(results, km2) for km2 in ends))
+    return between((row["present_km2"] for row in rows), partial(area, results))
 
 
 def frozen_in_words(results: Results, projection: Projection, rows: list[Row]) -> str:

@@ -9,7 +9,6 @@ Each gives a Matplotlib figure, or draws on the axes given as `ax`.
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,7 +21,7 @@ from sympatry.plot.style import Figure, Target
 from sympatry.report import run_summary
 from sympatry.report.maps import View, views
 from sympatry.report.phrasing import label, term
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 
 MOST_PREDICTORS = 24
 MOST_CORRELATED = MOST_EFFECTS = 40
@@ -39,19 +38,19 @@ _MEASURES = {
 }
 
 
-def _rows(results: Results, species: str | None, table: str, **equal: object) -> list[dict]:
+def _rows(results: Results, species: str | None, table: str, **equal: object) -> list[Row]:
     return _study_rows(results.of(species), table, **equal)
 
 
-def _study_rows(results: Results, table: str, **equal: object) -> list[dict]:
+def _study_rows(results: Results, table: str, **equal: object) -> list[Row]:
     if not (rows := results.rows(table, **equal)):
         raise InputError(f"There is nothing to draw: the table {table!r} has no such rows.")
     return rows
 
 
 def _leading_predictors(
-    results: Results, rows: list[dict], most: int = MOST_PREDICTORS
-) -> list[dict]:
+    results: Results, rows: list[Row], most: int = MOST_PREDICTORS
+) -> list[Row]:
     """The rows of the most important predictors, in order of importance."""
     weight: dict[str, float] = {}
     for row in results.rows("importance", measure="permutation"):
@@ -61,7 +60,7 @@ def _leading_predictors(
     return sorted((r for r in rows if r["predictor"] in rank), key=lambda r: rank[r["predictor"]])
 
 
-def _maps_of(results: Results, model: str | None) -> list[dict]:
+def _maps_of(results: Results, model: str | None) -> list[Row]:
     rows = _rows(results, None, "maps")
     model = rows[0]["model"] if model is None else model
     require_choice("model", model, dict.fromkeys(row["model"] for row in rows))
@@ -115,12 +114,13 @@ def scenario_maps(
     for view in views(results, rows, side):
         drawn[view.names["kind"]].append(view)
     dates, ranges, changes = (
-        [view.panel(view.names["scenario"]) for view in own] for own in drawn.values()
+        [view.panel(_titled(view.names["scenario"])) for view in own] for own in drawn.values()
     )
-    dates = [
-        replace(own, title=term(own.title)) if own.title == "present" else own for own in dates
-    ]
     return subjects.scenario_maps(dates, next(iter(ranges), None), changes, ax)
+
+
+def _titled(scenario: str) -> str:
+    return "Present" if scenario == "present" else scenario
 
 
 def fold_scores(results: Results, species: str | None = None, *, ax: Target = None) -> Figure:
@@ -253,7 +253,7 @@ def effects(results: Results, species: str | None = None, *, ax: Target = None) 
     )  # fmt: skip
 
 
-def _on_every_occasion(rows: list[dict]) -> list[dict]:
+def _on_every_occasion(rows: list[Row]) -> list[Row]:
     """An effect that belongs to no one occasion holds from the first to the last."""
     dated = [row for row in rows if pd.notna(row["occasion"])]
     occasions = sorted(row["occasion"] for row in dated)
@@ -296,12 +296,7 @@ def tuning(results: Results, species: str | None = None, *, ax: Target = None) -
     rows = [
         row for row in _rows(results, species, "tuning") if isinstance(row.get("features"), str)
     ]
-    # Skill is at most 1, and no AICc is so small.
-    score = " or ".join(
-        dict.fromkeys(
-            "AICc" if abs(r["score"]) > 1 else "AUC" for r in rows if pd.notna(r["score"])
-        )
-    )
+    score = " or ".join(run_summary.tuned_by(rows))
     return charts.heatmap(
         rows, "regularization", "features", "score", panels="model", marked="chosen",
         x_label="Regularization multiplier", y_label="Feature classes", label=score,

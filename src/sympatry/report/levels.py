@@ -1,9 +1,8 @@
 """What a chain's maps say together: where its levels lie, and which of them limits a place."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from sympatry.plot.frames import Frame
 from sympatry.plot.scales import Values
 from sympatry.report.map_files import frame_of
 from sympatry.report.phrasing import series
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 
-Row = Mapping[str, Any]
 LIMITING_LEVEL = "limiting-level"
 _FROM_THE_TOP = ("#c4bfb0", "#e8b04f", "#c4450a", "#9d86c0", "#cc79a7")
 

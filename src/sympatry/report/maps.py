@@ -1,10 +1,9 @@
 """The rows of the `maps` table as maps to draw, each with its scale, records and outlines."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import shapely
 
@@ -17,9 +16,8 @@ from sympatry.report import phrasing
 from sympatry.report.levels import finer_areas, limiting_levels
 from sympatry.report.map_files import read_map
 from sympatry.report.record_marks import coarsened, record_marks
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 
-Row = Mapping[str, Any]
 Read = tuple[Row, Values, Frame]
 SWITCHES = ("species", "model", "level", "scenario", "time", "kind")
 

@@ -8,8 +8,7 @@ from typing import Any
 from sympatry import __version__
 from sympatry.report import run_summary
 from sympatry.report.algorithms import algorithms
-from sympatry.report.algorithms import model_kinds as model_kinds
-from sympatry.report.phrasing import count, quoted, series
+from sympatry.report.phrasing import between, count, quoted, series
 from sympatry.report.references import REFERENCES
 from sympatry.report.results import Results
 
@@ -36,6 +35,10 @@ _METRICS = {
     "log_loss": "log loss",
     "rmse": "root mean squared error",
 }
+_TUNINGS = {
+    "AICc": "AICc [warren2011]",
+    "AUC": "spatial cross-validation within the training data",
+}
 _CITATION = re.compile(r"\[({0})(; ({0}))*\]".format("|".join(REFERENCES)))
 
 
@@ -47,7 +50,7 @@ def methods_text(results: Results, added: Iterable[str] = ()) -> tuple[str, list
         cleaning(results),
         predictors(results),
         screening(results),
-        techniques(results),
+        *algorithms(results),
         spatial_field(results),
         tuning(results),
         *added,
@@ -77,24 +80,19 @@ def cited(text: str) -> str:
 def data(results: Results) -> str:
     if not results.species or "records" not in results.tables:
         return ""
-    counts = run_summary.record_counts(results).reindex(results.species).dropna().astype(int)
+    counts = run_summary.modelled_counts(results)
     response = results.run.get("response", "")
     kind = "simulated " * bool(results.run.get("simulated")) + RESPONSES.get(response, "")
     many = len(results.species) > _MOST_NAMED_SPECIES
     who = f"{len(results.species):,} species" if many else series(results.species)
-    text = f"We modelled {who} from {_between(counts['used'])} {kind} records".replace("  ", " ")
+    text = f"We modelled {who} from {between(counts['used'])} {kind} records".replace("  ", " ")
     text += " each" * (len(results.species) > 1)
     if response in ("binary", "count"):
-        text += f" ({_between(counts['presences'])} of them presences)"
+        text += f" ({between(counts['presences'])} of them presences)"
     if background := run_summary.background(results):
         text += f", against {run_summary.background_points(results)}"
         text += " [phillips2009]" * (background.get("method") == "target-group")
     return text + "."
-
-
-def _between(counts: Iterable[int]) -> str:
-    ordered = sorted(counts) or [0]
-    return " to ".join(dict.fromkeys(f"{n:,}" for n in (ordered[0], ordered[-1])))
 
 
 def cleaning(results: Results) -> str:
@@ -104,10 +102,10 @@ def cleaning(results: Results) -> str:
     if steps := filtering(results.run.get("records") or {}, results):
         sentences.append(f"Records were {series(steps)}.")
     own = results.tables["records"][results.tables["records"]["species"].isin(results.species)]
-    reasons = own.loc[~own["used"].to_numpy(bool), "reason"].value_counts()
-    if reasons.any():
-        why = "; ".join(f"{reason}: {n:,}" for reason, n in reasons.items() if n)
-        sentences.append(f"Of {count(len(own), 'record')}, we left out {reasons.sum():,} ({why}).")
+    if reasons := run_summary.drop_reasons(own):
+        why = "; ".join(f"{reason}: {n:,}" for reason, n in reasons.items())
+        left_out = sum(reasons.values())
+        sentences.append(f"Of {count(len(own), 'record')}, we left out {left_out:,} ({why}).")
     return " ".join(sentences)
 
 
@@ -142,25 +140,14 @@ def predictors(results: Results) -> str:
     return f"{opening} {names}."
 
 
-def techniques(results: Results) -> str:
-    sentences = algorithms(results) if results.species else []
-    if any(name.startswith("predictor_species") for name in results.tables):
-        sentences.append(
-            "We sought predictor species, whose presence improves predictions of others through "
-            "a Bayesian network of co-responses [thompson2020]."
-        )
-    return " ".join(sentences)
-
-
 def spatial_field(results: Results) -> str:
-    names = results.distinct("hyperparameters", "name")
-    if not any(name.endswith("range") for name in names):
+    parameters = set().union(*run_summary.random_terms(results).values())
+    if "range" not in parameters:
         return ""
-    in_time = any(name.endswith("rho") for name in names)
     return (
         "Spatial dependence was modelled as a Matérn field by the SPDE approach [lindgren2011], "
         "with penalised-complexity priors [fuglstad2019]"
-        + (", and followed an AR(1) process in time." if in_time else ".")
+        + (", and followed an AR(1) process in time." if "rho" in parameters else ".")
     )
 
 
@@ -191,12 +178,7 @@ def screening(results: Results) -> str:
 
 
 def tuning(results: Results) -> str:
-    if "tuning" not in results.tables:
-        return ""
-    scores = results.tables["tuning"]["score"].dropna().abs()
-    # Skill is at most 1, and no AICc is so small.
-    ways = ["AICc [warren2011]"] * bool((scores > 1).any())
-    ways += ["spatial cross-validation within the training data"] * bool((scores <= 1).any())
+    ways = [_TUNINGS[score] for score in run_summary.tuned_by(results.rows("tuning"))]
     return f"Settings were tuned by {' or '.join(ways)}." if ways else ""
 
 

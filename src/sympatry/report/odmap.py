@@ -15,12 +15,12 @@ from sympatry.core.geo import reproject
 from sympatry.plot.frames import Frame, crs_of, widths_km
 from sympatry.report import methods, run_summary
 from sympatry.report.map_files import frame_of
-from sympatry.report.phrasing import count, number, series, term
+from sympatry.report.phrasing import between, count, number, series, term
 from sympatry.report.results import Results
 
 Fields = dict[str, dict[str, str]]
 OPEN, NOT_APPLICABLE = "", "Not applicable."
-_IN_WORKFLOW = "As under Model workflow."
+IN_WORKFLOW = "As under Model workflow."
 _MOST_NAMES = 40
 
 
@@ -48,7 +48,7 @@ def odmap(
 
 
 def _overview(results: Results, frame: Frame | None, workflow: str) -> Fields:
-    run, kinds = results.run, methods.model_kinds(results)
+    run = results.run
     versions = {"sympatry": __version__, **run.get("versions", {})}
     return {
         "Authorship": {
@@ -80,10 +80,9 @@ def _overview(results: Results, frame: Frame | None, workflow: str) -> Fields:
         "Hypotheses": {"Hypotheses": OPEN},
         "Assumptions": {"Model assumptions": _assumptions(results)},
         "Algorithms": {
-            "Modelling techniques": "; ".join(run.get("models") or ())
-            or methods.techniques(results),
+            "Modelling techniques": "; ".join(run.get("models") or ()),
             "Model complexity": methods.tuning(results) or "As under Model settings; not tuned.",
-            "Model averaging": "An ensemble was fitted." if "ensemble" in kinds else "None.",
+            "Model averaging": "None.",
         },
         "Workflow": {"Model workflow": workflow},
         "Software": {
@@ -125,7 +124,7 @@ def _data(results: Results, frame: Frame | None) -> Fields:
         },
         "Data partitioning": {
             "Training data": "The final models were fitted to all the usable records.",
-            "Validation data": methods.validation(results) or _IN_WORKFLOW,
+            "Validation data": methods.validation(results) or IN_WORKFLOW,
             "Test data": "No independent test data were scored.",
         },
         "Predictor variables": {
@@ -156,16 +155,14 @@ def _data(results: Results, frame: Frame | None) -> Fields:
 
 
 def _model(results: Results) -> Fields:
-    ensemble = _IN_WORKFLOW if "ensemble" in methods.model_kinds(results) else "None."
     field = methods.spatial_field(results)
     blocked = (
         run_summary.validation(results) in ("blocks", "kmeans") and "metrics" in results.tables
     )
     clamping = {row["value"] for row in results.rows("settings", setting="clamp")}
-    groups = [name for name in results.distinct("hyperparameters", "name") if "." in name]
-    nested = {name.split(".")[0] for name in groups} - {
-        name.split(".")[0] for name in groups if name.endswith("range")
-    }
+    terms = run_summary.random_terms(results)
+    nested = [name for name, parameters in terms.items() if "range" not in parameters]
+    drifts = any({"range", "rho"} <= parameters for parameters in terms.values())
     has_effects = "effects" in results.tables
     return {
         "Variable pre-selection": {"Variable pre-selection": OPEN},
@@ -186,13 +183,13 @@ def _model(results: Results) -> Fields:
         },
         "Model selection - model averaging - ensembles": {
             "Model selection": methods.tuning(results) or "None.",
-            "Model averaging": ensemble,
-            "Model ensembles": ensemble,
+            "Model averaging": "None.",
+            "Model ensembles": "None.",
         },
         "Analysis and Correction of non-independence": {
             "Spatial autocorrelation": (field or "Not modelled.")
             + " Validation held out whole areas." * blocked,
-            "Temporal autocorrelation": "AR(1)." if "AR(1)" in field else "Not modelled.",
+            "Temporal autocorrelation": "AR(1)." if drifts else "Not modelled.",
             "Nested data": f"Random terms: {series(sorted(nested))}." if nested else "None.",
         },
         "Threshold selection": {"Threshold selection": methods.thresholds(results) or "None."},
@@ -210,7 +207,7 @@ def _assessment(results: Results) -> Fields:
             "Performance on validation data": "; ".join(
                 term(name) for name in measured if run_summary.is_held_out(name)
             )
-            or ("None." if results.species else _IN_WORKFLOW),
+            or ("None." if results.species else IN_WORKFLOW),
             "Performance on test data": "None.",
         },
         "Plausibility check": {
@@ -234,8 +231,6 @@ def _prediction(results: Results) -> Fields:
         "Uncertainty quantification": {
             "Algorithmic uncertainty": f"Compared: {series(models)}."
             if len(models) > 1
-            else "The spread of the ensemble's members."
-            if "ensemble" in methods.model_kinds(results)
             else unassessed,
             "Input data uncertainty": "The spread of scores over the folds."
             if "fold_metrics" in results.tables
@@ -260,7 +255,7 @@ def _source(results: Results) -> str:
 
 
 def _unit(results: Results) -> str:
-    maxent = " or, for MaxEnt, suitability" * ("maxent" in methods.model_kinds(results))
+    maxent = " or, for MaxEnt, suitability" * bool(results.rows("settings", setting="output"))
     return {
         "presence": "Relative habitat suitability.",
         "count": "Expected count.",
@@ -326,13 +321,12 @@ def _years(results: Results) -> str:
 
 
 def _sample_size(results: Results) -> str:
-    counts = run_summary.record_counts(results).reindex(results.species).dropna().astype(int)
+    counts = run_summary.modelled_counts(results)
     if not len(counts):
         return "No record was usable." if "records" in results.tables else OPEN
     if len(counts) > _MOST_NAMES:
         found = counts["presences"]
-        spread = f"{found.min():,} to {found.max():,}"
-        return f"{spread} presences a species; median {number(found.median())}."
+        return f"{between(found)} presences a species; median {number(found.median())}."
     return "; ".join(
         f"{species}: {count(found, 'presence')}" + f" in {used:,} records" * (found < used)
         for species, _, used, found in counts.itertuples()
@@ -341,8 +335,9 @@ def _sample_size(results: Results) -> str:
 
 def _cleaning(results: Results) -> str:
     if "records" not in results.tables:
-        return _IN_WORKFLOW
-    dropped = series(f"{why} ({n:,})" for why, n in run_summary.drop_reasons(results).items())
+        return IN_WORKFLOW
+    reasons = run_summary.drop_reasons(results.tables["records"])
+    dropped = series(f"{why} ({n:,})" for why, n in reasons.items())
     return f"Rows dropped: {dropped}." if dropped else "No row was dropped."
 
 

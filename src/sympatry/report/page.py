@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import NamedTuple, cast
 
 from markupsafe import Markup
 
@@ -28,6 +28,25 @@ MOST_ACCOUNT_BYTES = 20_000_000
 MAP_SIDES = (320, 1200)
 _MAP_PIXELS = 30_000_000
 _FIRST_AFTER_ACCOUNTS = 10
+
+Mapper = Callable[..., Iterable[object]]
+
+
+class _Account(NamedTuple):
+    """A species' part of the page: its `html`, or a `link` to a page of its own."""
+
+    name: str
+    anchor: str
+    frames: list[Frame]
+    html: Markup | None
+    link: str = ""
+
+
+class _Part(NamedTuple):
+    """The sections of one title. A `late` one follows the accounts."""
+
+    late: bool
+    blocks: list[Markup]
 
 
 @dataclass(frozen=True)
@@ -51,7 +70,7 @@ class _Draft:
         return Section(title, order, results, folder, self.map_side, detail)
 
 
-def write_report(results: Results, map: Callable[..., Iterable[Any]] = map) -> list[Path]:
+def write_report(results: Results, map: Mapper = map) -> list[Path]:
     """Write report.html, figures/ and tables/odmap.csv, all or nothing, and return every file.
 
     `map(function, items)` may be a process pool's: each species is one item.
@@ -86,23 +105,22 @@ def _order(module: ModuleType) -> float:
     return getattr(module, "ORDER", 50)
 
 
-def _write_page(draft: _Draft, results: Results, map: Callable[..., Iterable[Any]]) -> None:
+def _write_page(draft: _Draft, results: Results, map: Mapper) -> None:
     sections = list(draft.sections(results, "write"))
-    accounts: list[dict[str, Any]] = []
+    accounts: list[_Account] = []
     if len(results.species) == 1:
         name = results.species[0]
         own = draft.sections(results.of(name), "write_species", results.stems[name])
         sections = sorted([*own, *sections], key=lambda section: section.order)
     elif results.species:
         frames = list(map(partial(_write_account, draft), results.each(results.species)))
-        accounts = list(_placed_accounts(draft, results, frames))
+        accounts = list(_placed_accounts(draft, results, cast(list[list[Frame]], frames)))
     sections.append(_methods_section(draft, results, sections))
-    parts: dict[str, dict[str, Any]] = {}
+    parts: dict[str, _Part] = {}
     for section in sections:
         if section.blocks:
             late = section.order >= _FIRST_AFTER_ACCOUNTS
-            part = parts.setdefault(section.title, {"late": late, "blocks": []})
-            part["blocks"] += section.blocks
+            parts.setdefault(section.title, _Part(late, [])).blocks.extend(section.blocks)
     findings = [finding for section in sections for finding in section.findings]
     own_frames = [frame for section in sections for frame in section.frames]
     _render(
@@ -137,25 +155,20 @@ def _write_account(draft: _Draft, results: Results) -> list[Frame]:
 
 def _placed_accounts(
     draft: _Draft, results: Results, frames: list[list[Frame]]
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[_Account]:
     """Accounts go into the page while there is room. The rest become pages of their own."""
     room = MOST_ACCOUNT_BYTES
     for species, own_frames in zip(results.species, frames, strict=True):
         path = _account_path(draft, results.stems[species])
         account = path.read_bytes()
         room -= len(account)
-        entry = {
-            "name": species,
-            "anchor": phrasing.anchor(species),
-            "html": Markup(account.decode()),
-            "frames": own_frames,
-        }
+        entry = _Account(species, phrasing.anchor(species), own_frames, Markup(account.decode()))
         if room >= 0:
             path.unlink()
             yield entry
         else:
             _render(path, results, [entry], [], home="../../report.html")
-            yield {**entry, "html": None, "link": path.relative_to(draft.folder).as_posix()}
+            yield entry._replace(html=None, link=path.relative_to(draft.folder).as_posix())
 
 
 def _methods_section(draft: _Draft, results: Results, sections: list[Section]) -> Section:
@@ -181,11 +194,11 @@ def _methods_section(draft: _Draft, results: Results, sections: list[Section]) -
 def _render(
     path: Path,
     results: Results,
-    accounts: list[dict[str, Any]],
+    accounts: list[_Account],
     frames: list[Frame],
     **content: object,
 ) -> None:
-    frames = frames + [frame for own in accounts if own["html"] for frame in own["frames"]]
+    frames = frames + [frame for own in accounts if own.html for frame in own.frames]
     title, template = results.title, templates().get_template("page.html")
     page = template.render(
         {"findings": [], "parts": {}, "home": None, **content},

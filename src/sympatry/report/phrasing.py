@@ -1,7 +1,7 @@
 """Numbers and names as a reader would write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Real
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 from markupsafe import Markup, escape
 
 from sympatry.core.files import file_name
+from sympatry.core.wording import count as count
+from sympatry.core.wording import decimals as decimals
 from sympatry.core.wording import label as label
 from sympatry.core.wording import number as number
 from sympatry.core.wording import term as term
@@ -24,7 +26,7 @@ def cell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, Real):
-        return number(value)
+        return number(float(value))
     return "–" if value is None or value is pd.NA else str(value)
 
 
@@ -40,8 +42,10 @@ def roughly(value: float) -> str:
     return f"{float(f'{value:.2g}'):,.10g}"
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+def between(values: Iterable[float], shown: Callable[[float], str] = "{:,}".format) -> str:
+    """`least to most`, or one number if they read the same."""
+    ordered = sorted(values) or [0]
+    return " to ".join(dict.fromkeys(map(shown, (ordered[0], ordered[-1]))))
 
 
 def series(items: Iterable[object], most: int = 8) -> str:

@@ -1,14 +1,13 @@
 """What a response curve says, in words."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from sympatry.core.geo import Floats
-from sympatry.report.phrasing import series
+from sympatry.report.phrasing import decimals, series
 from sympatry.report.predictor_names import PredictorNames
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 
 _FAVOURED = 0.5  # of the way from the curve's lowest point to its highest
 _LEAST_RISE = 0.05  # of its highest point
@@ -25,7 +24,7 @@ def preferences(results: Results, model: str, predictors: Iterable[str]) -> str:
     return "; ".join([*liked[:-1], *(f"and {last}" for last in liked[-1:])])
 
 
-def preference(curve: Sequence[dict[str, Any]], names: PredictorNames) -> str | None:
+def preference(curve: Sequence[Row], names: PredictorNames) -> str | None:
     """The favoured conditions, such as "high annual precipitation (above about 1,800 mm)".
 
     `curve` is one model's rows for one predictor. A flat curve favours none.
@@ -72,4 +71,4 @@ def _crossings(x: Floats, y: Floats, level: float) -> Floats:
 def _rounded(value: float, extent: float) -> str:
     """To a tenth or a hundredth of the predictor's range, which is all that a curve can tell."""
     digits = int(np.ceil(-np.log10(extent / 15)))
-    return f"{round(value, digits):z,.{max(digits, 0)}f}".replace("-", "−")
+    return decimals(round(value, digits), max(digits, 0))

@@ -18,6 +18,8 @@ from sympatry.core.tables import NAME_COLUMNS, TABLES, TEXT_COLUMNS, as_declared
 from sympatry.report import phrasing
 from sympatry.report.predictor_names import PredictorNames
 
+Row = dict[str, Any]  # of a table, whose columns each have their own type
+
 
 class Results:
     """A run's tables by name. Any may be missing; a blank species means the whole study."""
@@ -42,6 +44,8 @@ class Results:
         self.outlines = [
             (str(r["name"]), shapely.from_wkt(r["wkt"])) for r in self.rows("outlines")
         ]
+        # Models that keep the scores by a paper's protocol apart from their held-out ones.
+        self.scored_apart = set(self.distinct("paper_gains", "model"))
         self.stems = file_names(self.species)
         self._latin = phrasing.are_latin(self.species)
 
@@ -82,7 +86,7 @@ class Results:
         """A species' name for the page, in italics if the study's names are scientific."""
         return phrasing.taxon(species, self._latin)
 
-    def rows(self, table: str, **equal: object) -> list[dict[str, Any]]:
+    def rows(self, table: str, **equal: object) -> list[Row]:
         """A table's rows as dicts, those with the given values only; none if it is missing."""
         if (found := self.tables.get(table)) is None:
             return []

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sympatry.evaluate.metrics import NULL_PASS
-from sympatry.report.results import Results
-
-Row = dict[str, Any]
+from sympatry.report.phrasing import decimals
+from sympatry.report.results import Results, Row
 
 MUCH_NOVELTY = 0.05
 MOST_SCENARIOS = 3
@@ -40,7 +39,7 @@ class Score:
 
     def __str__(self) -> str:
         name = "AUC" if self.metric == "auc" else "correlation of"
-        return f"{name}\xa0{self.value:z.2f}".replace("-", "−")
+        return f"{name}\xa0{decimals(self.value, 2)}"
 
     @property
     def grade(self) -> str:
@@ -174,8 +173,8 @@ def paper_models(results: Results) -> list[str]:
     """The models that follow a paper's own protocol, which lets test data in."""
     models = results.run.get("models") or {}
     seen = [name for name in models if "paper" in values_of(models[name], "protocol")]
-    # A community is refitted whole in every fold, and keeps the paper's scores in their own table.
-    return model_names(results, [name for name in seen if models[name].get("kind") != "community"])
+    honest = [name for name in seen if results.scored_apart & {*model_names(results, [name])}]
+    return model_names(results, [name for name in seen if name not in honest])
 
 
 def model_names(results: Results, entries: Iterable[str] | None = None) -> list[str]:
@@ -197,6 +196,22 @@ def values_of(tree: object, key: str) -> Iterator[Any]:
     if isinstance(tree, list | tuple):
         for branch in tree:
             yield from values_of(branch, key)
+
+
+def random_terms(results: Results, models: Iterable[str] | None = None) -> dict[str, set[str]]:
+    """Each random term's hyperparameters: "range" for a field, and "rho" for one that drifts."""
+    terms: dict[str, set[str]] = {}
+    for row in results.rows("hyperparameters"):
+        term, _, parameter = row["name"].rpartition(".")
+        if term and (models is None or row["model"] in models):
+            terms.setdefault(term, set()).add(parameter)
+    return terms
+
+
+def tuned_by(tuning: list[Row]) -> list[str]:
+    """What the scores in rows of `tuning` are. Skill is at most 1, and no AICc is so small."""
+    scores = (abs(row["score"]) for row in tuning if math.isfinite(row["score"]))
+    return sorted({"AICc" if score > 1 else "AUC" for score in scores})
 
 
 def validation(results: Results) -> str:
@@ -226,14 +241,18 @@ def record_counts(results: Results) -> pd.DataFrame:
     )
 
 
-def drop_reasons(results: Results) -> dict[str, int]:
+def modelled_counts(results: Results) -> pd.DataFrame:
+    """`record_counts` of the species that were modelled."""
+    return record_counts(results).reindex(results.species).dropna().astype(int)
+
+
+def drop_reasons(records: pd.DataFrame) -> dict[str, int]:
     """How many records were dropped for each reason, the commonest first."""
-    records = results.tables["records"]
     counts = records["reason"][~records["used"].to_numpy(bool)].value_counts()
     return counts[counts > 0].to_dict()
 
 
-def novel_share(area: Mapping[str, Any]) -> float:
+def novel_share(area: Row) -> float:
     """Of a row of `areas`, the share of the map where the model extrapolates; NaN if unknown."""
     return area.get("novel_km2", math.nan) / area["total_km2"] if area["total_km2"] else math.nan
 

@@ -1,6 +1,7 @@
 """What a section writes with: findings, text, tables, figures and maps."""
 
 import hashlib
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
@@ -22,7 +23,7 @@ from sympatry.plot.style import Figure
 from sympatry.report import phrasing, viewer
 from sympatry.report.illustration import Detail, inline, saved
 from sympatry.report.maps import SWITCHES, View, views
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 
 _LONGEST_LABEL = 36
 _PHONE_INCHES = 4.2  # of a figure, at the smallest size that can be read
@@ -58,6 +59,14 @@ class Shown:
 
     text: str
     value: float
+
+    @classmethod
+    def share(cls, share: float) -> "Shown | None":
+        return cls(phrasing.percent(share), share) if math.isfinite(share) else None
+
+    @classmethod
+    def change(cls, percent: float) -> "Shown | None":
+        return cls(phrasing.signed_percent(percent), percent) if math.isfinite(percent) else None
 
 
 @dataclass
@@ -126,7 +135,7 @@ class Section:
             columns = {name: phrasing.term(str(name)) for row in rows for name in row}
         cells = {name: [row.get(name) for row in rows] for name in columns}
         shown = [_column(columns[name], values) for name, values in cells.items()]
-        shown = [column for column in shown if any(t not in ("", "–") for t, _ in column["cells"])]
+        shown = [column for column in shown if any(t not in ("", "–") for t, _ in column.cells)]
         if len(rows) < len(table):
             caption += f" The first {len(rows):,} of {len(table):,} rows; tables/ has them all."
         self.blocks.append(block("table", shown, len(rows), caption))
@@ -148,11 +157,10 @@ class Section:
             block("figure", drawing, label, caption, figure.get_figwidth() > _PHONE_INCHES)
         )
 
-    def maps(self, rows: Table, caption: str = "") -> list[View]:
+    def maps(self, rows: Sequence[Row], caption: str = "") -> None:
         """A viewer for these rows of the `maps` table, with a switch for whatever varies."""
-        listed = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
-        if not (drawn := list(views(self.results, listed, self.map_side))):
-            return []
+        if not (drawn := list(views(self.results, rows, self.map_side))):
+            return
         options: dict[str, dict[str, str]] = {at: {} for at in SWITCHES}
         overlays = {}
         for view in drawn:
@@ -167,7 +175,6 @@ class Section:
         self.blocks.append(block("viewer", shown, overlays, switches, caption))
         if self.detail >= Detail.EVERY_MAP:
             self._save_maps(drawn)
-        return drawn
 
     def _save_maps(self, drawn: list[View]) -> None:
         stems = file_names({name for view in drawn for name in view.names.values()})
@@ -184,8 +191,14 @@ class Section:
         return saved(figure, self.figure_folder / stem, self.results.run.get("formats", ["svg"]))
 
 
-def _column(heading: str, values: list[Any]) -> dict[str, Any]:
-    cells = [
+class _Column(NamedTuple):
+    heading: str
+    style: str
+    cells: list[tuple[str, float | None]]
+
+
+def _column(heading: str, values: list[object]) -> _Column:
+    cells: list[tuple[str, float | None]] = [
         (value.text, value.value) if isinstance(value, Shown) else (phrasing.cell(value), None)
         for value in values
     ]
@@ -194,4 +207,4 @@ def _column(heading: str, values: list[Any]) -> dict[str, Any]:
         style = "number"
     elif any(len(re.sub("<.*?>", "", text)) > _LONGEST_LABEL for text, _ in cells):
         style = "prose"
-    return {"heading": heading, "style": style, "cells": cells}
+    return _Column(heading, style, cells)

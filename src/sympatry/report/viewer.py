@@ -5,7 +5,6 @@ import hashlib
 import io
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -40,7 +39,7 @@ def overlay_key(view: View) -> str:
 def frame_data(frame: Frame) -> dict[str, object]:
     """What all the maps of one area share. A page holds it once."""
     known, size = geography(frame, detail=2000), picture_size(frame)
-    data: dict[str, Any] = {
+    data: dict[str, object] = {
         "size": size,
         "bounds": frame.bounds,
         "widths": widths_km(frame),
@@ -84,7 +83,7 @@ def marks_data(marks: Marks, frame: Frame) -> dict[str, object]:
 
 def view_data(view: View) -> dict[str, object]:
     """How to read a map's picture. Values past the ends of the colours are listed one by one."""
-    data: dict[str, Any] = {"names": view.names, "frame": frame_key(view.frame)}
+    data: dict[str, object] = {"names": view.names, "frame": frame_key(view.frame)}
     data |= {"title": view.kind.title, "subject": view.subject, "overlays": overlay_key(view)}
     if not isinstance(scale := view.scale, Ramp):
         return data | {"classes": list(zip(scale.labels, scale.colours, strict=True))}

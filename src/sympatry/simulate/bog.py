@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from sympatry.core.errors import InputError
-
-Floats = NDArray[np.float64]
+from sympatry.core.geo import Floats
 
 _CLIMATE = {  # mean, sd
     "temperature": (6.5, 2.5),

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from sympatry.core.geo import Floats, in_km
@@ -13,7 +12,7 @@ from sympatry.data.rasters.grid import Grid, Indices
 from sympatry.simulate.fields import Raster, Seed, gaussian_field
 from sympatry.simulate.landscapes import landscape
 from sympatry.simulate.sampling import survey
-from sympatry.simulate.species import VirtualSpecies
+from sympatry.simulate.species import VirtualSpecies, intercept_for
 
 # How wet each year is, in sds: 2006 is a drought and 2010 a flood.
 WETNESS = {2005: 0.2, 2006: -1.6, 2007: -0.3, 2008: 0.4, 2009: -0.6, 2010: 1.7, 2011: 0.5}
@@ -79,7 +78,7 @@ def grassland(sites: int = 1600, seed: Seed = 1) -> Simulated:
 
 def found(link: Floats, prevalence: float, rng: np.random.Generator) -> np.ndarray:
     """1 or 0 for each log odds, once they are shifted to this mean probability."""
-    shift = brentq(lambda shift: expit(link + shift).mean() - prevalence, -60, 60)
+    shift = intercept_for(link, prevalence)
     return (rng.random(link.shape) < expit(link + shift)).astype(np.int64)
 
 

@@ -16,6 +16,7 @@ from sympatry.data.layers.layers import Layers
 from sympatry.data.rasters.grid import Grid
 from sympatry.simulate.fields import Raster, Seed, gaussian_field
 from sympatry.simulate.landscapes import landscape
+from sympatry.simulate.sampling import draw_cells
 
 BAT = "Horseshoe bat"
 OTHER_BATS = "Other bats"
@@ -226,8 +227,7 @@ def _records(
 def _draw(
     weights: Raster, grid: Grid, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    chances = np.nan_to_num(weights).astype(np.float64).ravel()
-    cells = np.divmod(rng.choice(chances.size, count, p=chances / chances.sum()), grid.width)
+    cells = np.divmod(draw_cells(weights, count, rng), grid.width)
     return grid.centre_of(*(cells + rng.uniform(-0.45, 0.45, (2, count))))
 
 

@@ -34,7 +34,7 @@ def presences(
     effort = _effort(layers, bias)
     tables = []
     for one, size in zip(community, np.broadcast_to(n, len(community)), strict=True):
-        cells = _draw(effort * one.probability(layers), size, rng)
+        cells = draw_cells(effort * one.probability(layers), size, rng)
         tables.append(pd.DataFrame({"species": one.name, **_places(cells, layers, lonlat, rng)}))
     return pd.concat(tables, ignore_index=True)
 
@@ -55,7 +55,7 @@ def survey(
     """
     require_choice("response", response, ["present", "count"])
     rng = np.random.default_rng(seed)
-    cells = _draw(_effort(layers, bias), n, rng)
+    cells = draw_cells(_effort(layers, bias), n, rng)
     places = _places(cells, layers, lonlat, rng)
     tables = []
     for one in _listed(species):
@@ -76,8 +76,11 @@ def _effort(layers: Layers, bias: Layers | None) -> NDArray[np.float64]:
     return area if bias is None else area * bias.on(layers.grid).read()[0]
 
 
-def _draw(weights: NDArray[np.float64], n: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    chances = np.nan_to_num(weights).ravel()
+def draw_cells(
+    weights: NDArray[np.floating], n: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """Places among the flattened cells, in proportion to their weights."""
+    chances = np.nan_to_num(weights).astype(np.float64).ravel()
     if not chances.sum() > 0:
         raise InputError("No cell can be sampled: the probability or the bias is zero everywhere.")
     return rng.choice(chances.size, size=n, p=chances / chances.sum())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from sympatry.core.errors import InputError, require_choice
@@ -92,8 +93,6 @@ def virtual_species(
     function of an array. By default they are bells on two layers drawn at random; `{}` gives a
     species that no layer explains. `field_sd` adds a Matérn field to the log odds.
     """
-    from scipy.optimize import brentq
-
     if not 0 < prevalence < 1:
         raise InputError(f"The prevalence must lie between 0 and 1, not {prevalence}.")
     rng, grid = np.random.default_rng(seed), layers.grid
@@ -105,11 +104,17 @@ def virtual_species(
         field = field_sd * gaussian_field(shape, field_range_km / grid.cell_km, rng)
     species = VirtualSpecies(name, dict(responses), field=field)
     link = species.link(layers)
-    link = link[~np.isnan(link)].astype(np.float64)
-    intercept = brentq(
-        lambda shift: expit(link + shift).mean() - prevalence, -link.max() - 40, 40 - link.min()
+    return replace(species, intercept=intercept_for(link[~np.isnan(link)], prevalence))
+
+
+def intercept_for(link: NDArray[np.floating], prevalence: float) -> float:
+    """What to add to some log odds so that their mean probability is `prevalence`."""
+    from scipy.optimize import brentq
+
+    exact = link.astype(np.float64)
+    return brentq(
+        lambda shift: expit(exact + shift).mean() - prevalence, -exact.max() - 40, 40 - exact.min()
     )
-    return replace(species, intercept=float(intercept))
 
 
 def _random_niche(layers: Layers, rng: np.random.Generator) -> dict[str, Response]:

@@ -11,13 +11,14 @@ from sympatry.analysis.predictor_species import groups
 from sympatry.analysis.predictor_species.comparison import Comparison, Progress, Scores
 from sympatry.analysis.predictor_species.edges import Edges
 from sympatry.analysis.predictor_species.importance import property_importance, read_traits
-from sympatry.analysis.predictor_species.inputs import Census, counted, read_census
+from sympatry.analysis.predictor_species.inputs import Census, GivenTable, read_census
 from sympatry.analysis.predictor_species.joint import joint_splits
 from sympatry.analysis.predictor_species.partial import compare_networks, outer_splits
 from sympatry.analysis.predictor_species.result import PredictorSpecies
 from sympatry.analysis.predictor_species.settings import Settings, require_number
 from sympatry.analysis.predictor_species.splits import Integers, mean_of_known, training_size
 from sympatry.core.errors import InputError, require_choice
+from sympatry.core.wording import count
 from sympatry.network import Network
 from sympatry.network.edges import MAX_EDGES
 
@@ -25,16 +26,16 @@ Report = Callable[[int, int], object]
 
 
 def predictor_species(
-    abundance: Any,
-    environment: Any,
+    abundance: GivenTable,
+    environment: GivenTable,
     train_fractions: Sequence[float] = Settings.train_fractions,
     splits: int = Settings.splits,
     protocol: str = Settings.protocol,
     evidence: str = Settings.evidence,
     seed: int = Settings.seed,
     *,
-    traits: Any = None,
-    places: Any = None,
+    traits: GivenTable | None = None,
+    places: GivenTable | None = None,
     jobs: int | None = None,
     progress: Report | None = None,
     **settings: Any,
@@ -72,15 +73,21 @@ class Inputs:
     traits: pd.DataFrame
     settings: Settings
     notes: list[str]
-    site_notes: list[str]  # those of `notes` that name sites
+    site_notes: int  # how many of the first `notes` name sites
 
     @classmethod
     def read(
-        cls, abundance: Any, environment: Any, traits: Any, settings: Settings, places: Any = None
+        cls,
+        abundance: GivenTable,
+        environment: GivenTable,
+        traits: GivenTable | None,
+        settings: Settings,
+        places: GivenTable | None = None,
     ) -> "Inputs":
         census, site_notes, notes = read_census(abundance, environment, settings, places)
         known_traits, trait_notes = read_traits(traits, census.species)
-        return cls(census, known_traits, settings, site_notes + notes + trait_notes, site_notes)
+        every = site_notes + notes + trait_notes
+        return cls(census, known_traits, settings, every, len(site_notes))
 
     def analyse(self, jobs: int | None, progress: Report | None = None) -> PredictorSpecies:
         census, settings = self.census, self.settings
@@ -121,9 +128,9 @@ class Inputs:
 
 
 def _refuse_dense(signs: Integers, threshold: float) -> None:
-    if (count := np.count_nonzero(signs)) > MAX_EDGES:
+    if (edges := np.count_nonzero(signs)) > MAX_EDGES:
         raise InputError(
-            f"A threshold of {threshold:.2f} leaves {count:,} edges, and the limit is "
+            f"A threshold of {threshold:.2f} leaves {edges:,} edges, and the limit is "
             f"{MAX_EDGES:,}. Raise the threshold, or leave out the species seen only a few times."
         )
 
@@ -204,7 +211,7 @@ def _model_notes(
     training = training_size(settings.group_fraction, len(census.abundance))
     share = scores.separated / max(np.isfinite(scores.auc[:, 0]).sum(), 1)
     if share >= 0.5:
-        terms = counted(len(census.design.columns), "term")
+        terms = count(len(census.design.columns), "term")
         notes.append(
             f"With {terms} for the conditions and {training} training sites, {share:.0%} of the "
             "eGLM fits were separated, and were kept finite by a weak prior."
@@ -212,7 +219,7 @@ def _model_notes(
     if crowded := int((species["parents"] > settings.sglm_parents).sum()):
         notes.append(
             f"The sGLM took only the {settings.sglm_parents} strongest parents of "
-            f"{counted(crowded, 'species')} with more. The network took them all."
+            f"{count(crowded, 'species')} with more. The network took them all."
         )
     if settings.evidence == "predicted":
         notes.append(

@@ -9,7 +9,8 @@ from scipy.special import gammaln
 
 from sympatry.analysis.predictor_species import _kernels
 from sympatry.analysis.predictor_species.settings import Settings
-from sympatry.analysis.predictor_species.splits import Flags, Floats, Integers, Sites
+from sympatry.analysis.predictor_species.splits import Flags, Integers, Sites
+from sympatry.core.geo import Floats
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from sympatry.analysis.predictor_species.settings import Settings
-from sympatry.analysis.predictor_species.splits import Flags, Floats, Integers, mean_of_known
+from sympatry.analysis.predictor_species.splits import Flags, Integers, mean_of_known
+from sympatry.core.geo import Floats
 
 # The paper's 20 companions were the richness that 15 of its 56 sites reached.
 _RICH_SITES = 15 / 56

@@ -16,13 +16,13 @@ from sympatry.analysis.predictor_species.settings import require_number
 from sympatry.analysis.predictor_species.splits import (
     Batch,
     Flags,
-    Floats,
     Integers,
     Sites,
     held_out_scores,
     mean_of_known,
 )
 from sympatry.core.errors import InputError
+from sympatry.core.geo import Floats
 from sympatry.glm import fit_many
 from sympatry.models.joint.latent_scale import density
 

@@ -1,20 +1,23 @@
 """Which properties of a species explain how much the network helps it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sympatry.analysis.predictor_species.inputs import as_source, counted
+from sympatry.analysis.predictor_species.inputs import GivenTable, as_source
 from sympatry.analysis.predictor_species.settings import Settings
+from sympatry.core.geo import Floats
+from sympatry.core.wording import count
 from sympatry.data.community import traits_of
 
 PROPERTIES = ["occupancy", "eglm_auc", "mean_abundance", "parents", "topological_importance"]
 MIN_SPECIES = 10
 
 
-def read_traits(source: Any, species: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+def read_traits(
+    source: GivenTable | None, species: Sequence[str]
+) -> tuple[pd.DataFrame, list[str]]:
     """The traits of `species`, from a table with a row per species, and notes on any gaps."""
     if source is None:
         return pd.DataFrame(index=list(species)), []
@@ -32,7 +35,7 @@ def property_importance(
     if len(table) < MIN_SPECIES or np.ptp(table["gain"]) == 0:
         reason = "the network changed no species' AUC"
         if len(table) < MIN_SPECIES:
-            reason = f"only {counted(len(table), 'species')} could be scored"
+            reason = f"only {count(len(table), 'species')} could be scored"
         empty = pd.DataFrame(columns=["property", "importance", "correlation"])
         return empty, [f"The species' properties were not ranked, because {reason}."]
     properties = pd.concat(
@@ -67,7 +70,7 @@ def _main_genus(names: pd.Index) -> pd.DataFrame:
     return (genus == sizes.idxmax()).astype(float).to_frame(f"genus {sizes.idxmax()}")
 
 
-def _coded(column: pd.Series) -> Any:
+def _coded(column: pd.Series) -> Floats:
     if pd.api.types.is_numeric_dtype(column):
         typical = column.median() if column.notna().any() else 0.0
         return column.fillna(typical).to_numpy(float)[:, None]

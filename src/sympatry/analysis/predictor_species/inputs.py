@@ -3,22 +3,27 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sympatry.analysis.predictor_species.joint import JointFits
 from sympatry.analysis.predictor_species.places import place_columns, places_in, with_places
 from sympatry.analysis.predictor_species.settings import Settings
-from sympatry.analysis.predictor_species.splits import Floats, Integers, Sites, training_size
+from sympatry.analysis.predictor_species.splits import Integers, Sites, training_size
 from sympatry.core.errors import InputError, listing, require_choice, suggestion
+from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
+from sympatry.core.wording import count
 from sympatry.data.community import read_community, read_conditions
 from sympatry.data.formats import columns
-from sympatry.data.formats.tables import Table, is_unnamed
+from sympatry.data.formats.tables import Table, TableSource, is_unnamed
 from sympatry.formula import Design, as_frame, formula_variables
 from sympatry.network.edges import MAX_SPECIES
+
+GivenTable: TypeAlias = TableSource | pd.Series | NDArray[np.generic]
 
 MIN_TRAINING_SITES = 4
 MIN_TEST_SITES = 2
@@ -94,7 +99,7 @@ class Census:
             )
         return numbers
 
-    def new_sites(self, environment: Any, observed: Any) -> NewSites:
+    def new_sites(self, environment: GivenTable, observed: GivenTable | None) -> NewSites:
         classes = self.environment[self.design.variables].select_dtypes("category")
         conditions = read_conditions(as_source(environment), list(classes)).sort_index()
         gaps = conditions.filter(self.design.variables).isna()
@@ -127,7 +132,10 @@ class Census:
 
 
 def read_census(
-    abundance: Any, environment: Any, settings: Settings, places: Any = None
+    abundance: GivenTable,
+    environment: GivenTable,
+    settings: Settings,
+    places: GivenTable | None = None,
 ) -> tuple[Census, list[str], list[str]]:
     """The joined tables, and statements of the sites and of the species that cannot take part."""
     community = read_community(as_source(abundance))
@@ -157,7 +165,7 @@ def read_census(
 
 
 def _coordinates(
-    conditions: pd.DataFrame, places: Any, settings: Settings
+    conditions: pd.DataFrame, places: GivenTable | None, settings: Settings
 ) -> tuple[pd.DataFrame | None, list[str]]:
     """The sites' places, with a note if columns of the conditions serve only as those."""
     source = conditions if places is None else read_conditions(as_source(places))
@@ -180,14 +188,14 @@ def _coordinates(
     return found, [note]
 
 
-def as_source(table: Any) -> Any:
+def as_source(table: GivenTable) -> TableSource:
     """An array or a Series as a table. A DataFrame or a path stays as it is."""
     if isinstance(table, pd.Series):
         return table.to_frame(table.name or "value")
     return as_frame(table) if isinstance(table, np.ndarray) else table
 
 
-def _set_aside(source: Any, species: pd.Index) -> list[str]:
+def _set_aside(source: TableSource, species: pd.Index) -> list[str]:
     """A statement of the columns of a wide table that were taken to describe its sites."""
     table = Table(source)
     taken = {*species, table.find(columns.SITE)}
@@ -216,7 +224,7 @@ def _shared_sites(
         f"with no value of {listing(gaps.columns[gaps.any()])}": incomplete,
     }
     notes = [
-        f"Left out {counted(len(sites), 'site')} {reason}: {listing(sites)}."
+        f"Left out {count(len(sites), 'site')} {reason}: {listing(sites)}."
         for reason, sites in reasons.items()
         if len(sites)
     ]
@@ -226,7 +234,7 @@ def _shared_sites(
             "file's path instead of a DataFrame."
         )
     if len(shared) - len(incomplete) < MIN_TRAINING_SITES + MIN_TEST_SITES:
-        usable = counted(len(shared) - len(incomplete), "site")
+        usable = count(len(shared) - len(incomplete), "site")
         raise InputError(" ".join([f"Only {usable} can be used, which is too few.", *notes]))
     return shared.difference(incomplete), notes
 
@@ -235,7 +243,7 @@ def _check_size(community: pd.DataFrame, settings: Settings) -> None:
     sites, species = community.shape
     if not 2 <= species <= MAX_SPECIES or community.size > MAX_VALUES:
         raise InputError(
-            f"The table has {counted(species, 'species')} at {sites:,} sites. The analysis takes "
+            f"The table has {count(species, 'species')} at {sites:,} sites. The analysis takes "
             f"from 2 to {MAX_SPECIES:,} species, and up to {MAX_VALUES:,} values."
         )
     if settings.splits * species > MAX_SCORES:
@@ -287,7 +295,3 @@ def _positions(names: Iterable[object] | str, species: list[str], what: str) -> 
         if name not in position:
             raise InputError(f"Unknown species {name!r} in {what}. {suggestion(name, species)}")
     return np.array([position[name] for name in wanted], dtype=int)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sympatry.analysis.predictor_species.settings import Settings
-from sympatry.analysis.predictor_species.splits import Batch, Floats, Integers, Sites
+from sympatry.analysis.predictor_species.splits import Batch, Integers, Sites
+from sympatry.core.geo import Floats
 from sympatry.models.joint.fit import JointFit
 from sympatry.models.joint.sites import MOST_SPECIES
 

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.special import expit, log_ndtr, logit
 
 from sympatry.analysis.predictor_species.edges import Edges
-from sympatry.analysis.predictor_species.splits import Flags, Floats, Integers
+from sympatry.analysis.predictor_species.splits import Flags, Integers
+from sympatry.core.geo import Floats
 from sympatry.glm import fit_many
 from sympatry.network import Network, posterior_given_parents
 

@@ -14,13 +14,13 @@ from sympatry.analysis.predictor_species.settings import Settings
 from sympatry.analysis.predictor_species.splits import (
     Batch,
     Flags,
-    Floats,
     Integers,
     Sites,
     held_out_scores,
     in_threads,
     mean_of_known,
 )
+from sympatry.core.geo import Floats
 
 COLUMNS = ["species", "train_fraction", "splits", "eglm_auc", "full_gain", "partial_gain"]
 

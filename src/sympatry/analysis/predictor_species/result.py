@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from sympatry.analysis.predictor_species.edges import pairs_by_threshold
 from sympatry.analysis.predictor_species.guides import Costs
-from sympatry.analysis.predictor_species.inputs import Census, counted
+from sympatry.analysis.predictor_species.inputs import Census, GivenTable
 from sympatry.analysis.predictor_species.settings import Settings
 from sympatry.analysis.predictor_species.splits import Integers
 from sympatry.analysis.predictor_species.survey_lists import (
@@ -20,6 +19,7 @@ from sympatry.core.errors import listing
 from sympatry.core.files import PathLike
 from sympatry.core.storage import save, storable
 from sympatry.core.storage.declarations import State
+from sympatry.core.wording import count
 from sympatry.network import Network
 
 _DEFAULT_TARGETS = 6
@@ -127,7 +127,10 @@ class PredictorSpecies:
         return plan_survey(self.census, numbers, k, costs, budget, self.settings, jobs)
 
     def rank_sites(
-        self, environment: Any, observed: Any = None, targets: Iterable[str] | str | None = None
+        self,
+        environment: GivenTable,
+        observed: GivenTable | None = None,
+        targets: Iterable[str] | str | None = None,
     ) -> pd.DataFrame:
         """New sites, best first for each target, from their conditions and a partial survey.
 
@@ -185,7 +188,7 @@ class PredictorSpecies:
             "Indicator": self.indicators,
         }
         lines = [
-            f"{species} species at {sites} sites, {counted(len(self.network.edges), 'edge')}; "
+            f"{species} species at {sites} sites, {count(len(self.network.edges), 'edge')}; "
             f"{self.settings.protocol} protocol, {self.settings.evidence} evidence, "
             f"{self.split} splits. Mean test AUC:",
             means.loc[self.auc["model"].unique()].rename_axis(index=None).round(3).to_string(),

@@ -162,8 +162,9 @@ def _several(given: Any) -> list[Any]:
 
 
 def require_number(
-    name: str, value: Any, least: float, most: float = float("inf"), whole: bool = False
+    name: str, value: object, least: float, most: float = float("inf"), whole: bool = False
 ) -> None:
-    if not (isinstance(value, Integral if whole else Real) and least <= float(value) <= most):
+    is_number = isinstance(value, Integral) or not whole
+    if not (isinstance(value, Real) and is_number and least <= float(value) <= most):
         bounds = f"from {least} to {most:,}" if most < float("inf") else f"of {least} or more"
         raise InputError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}.")

@@ -13,9 +13,8 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from sympatry.analysis.predictor_species import _kernels
-from sympatry.core.geo import on_sphere
+from sympatry.core.geo import Floats, on_sphere
 
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.integer]
 Item = TypeVar("Item")

@@ -17,18 +17,19 @@ from sympatry.analysis.predictor_species.guides import (
     SglmGuide,
     growing,
 )
-from sympatry.analysis.predictor_species.inputs import Census, NewSites, counted
+from sympatry.analysis.predictor_species.inputs import Census, NewSites
 from sympatry.analysis.predictor_species.joint import joint_splits
 from sympatry.analysis.predictor_species.settings import Settings
 from sympatry.analysis.predictor_species.splits import (
     Batch,
-    Floats,
     Integers,
     in_threads,
     mean_of_known,
 )
 from sympatry.core.errors import listing
+from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
+from sympatry.core.wording import count
 
 _WORTHWHILE = 0.01  # mean held-out gain of a list
 
@@ -165,7 +166,7 @@ def _verdict(gains: Floats, errors: Floats, k: int, budget: float) -> str:
         first = "species gives" if enough == 1 else f"{enough} species give"
         return f"The first {first} nearly all of the held-out gain."
     if enough < k:
-        return f"The list stops at {counted(enough, 'species')}: no other{within} would help."
+        return f"The list stops at {count(enough, 'species')}: no other{within} would help."
     return "Every species on the list adds to the held-out gain, so a longer list may do better."
 
 

@@ -4,15 +4,14 @@ from collections import Counter
 from functools import partial
 from math import isfinite
 from statistics import fmean
-from typing import Any
 
 import pandas as pd
 
 from sympatry.plot import charts
 from sympatry.report import run_summary
 from sympatry.report.claims import Gain, signed
-from sympatry.report.phrasing import count, number, percent, series, signed_percent, term
-from sympatry.report.results import Results
+from sympatry.report.phrasing import count, number, percent, series, term
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 
 TITLE = "Interactions"
@@ -38,14 +37,11 @@ _EDGE_COLUMNS = {
     "verdict": "Against known interactions",
 }
 
-Row = dict[str, Any]
-
 
 def write(section: Section, results: Results) -> None:
-    networks = results.rows("networks")
-    models = list(dict.fromkeys(row["model"] for row in networks))
+    models = results.distinct("networks", "model")
     for model in models:
-        own = [row for row in networks if row["model"] == model]
+        own = results.rows("networks", model=model)
         named = f" ({model})" * (len(models) > 1)
         _describe(section, own, named)
         for network in own:
@@ -248,7 +244,7 @@ def _gains(section: Section, results: Results, model: str, named: str) -> None:
 def _paper_gains(section: Section, results: Results, model: str, named: str) -> None:
     if not (rows := results.rows("paper_gains", model=model)):
         return
-    mean = sum(row["delta_auc"] for row in rows) / len(rows)
+    mean = fmean(row["delta_auc"] for row in rows)
     warning = (
         "The other species' priors saw the test records, and learned edges were chosen on these "
         "very partitions, so the figure flatters the network."
@@ -281,8 +277,7 @@ def _range_change(section: Section, results: Results, model: str, named: str) ->
                 tuple(row[key] for key in keys), {key: row[key] for key in keys}
             )
             line[f"{side}_km2"] = row["present_km2"]
-            if row["present_km2"] > 0:
-                line[side] = Shown(signed_percent(row["change_percent"]), row["change_percent"])
+            line[side] = Shown.change(row["change_percent"])
     if not lines:
         return
     section.heading(f"Range change with and without interactions{named}")
@@ -305,17 +300,11 @@ def _what_if(section: Section, rows: list[Row], named: str) -> None:
     if not rows:
         return
     section.heading(f"Losses and arrivals{named}")
-    shown = [
-        row
-        | {
-            "event": term(row["event"]),
-            "change": Shown(signed_percent(row["change_percent"]), row["change_percent"]),
-        }
-        for row in rows
-    ]
+    for row in rows:
+        row["event"], row["change"] = term(row["event"]), Shown.change(row["change_percent"])
     headings = {name: term(name) for name in ("event", "species", "before", "after", "change")}
     caption = (
         "Mean suitability over the study area, knock-on effects included. A species that arrives "
         "is taken to be present everywhere. Each event is also among the maps."
     )
-    section.table(shown, caption, headings)
+    section.table(rows, caption, headings)

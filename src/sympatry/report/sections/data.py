@@ -4,8 +4,8 @@ from functools import partial
 
 from sympatry.core.errors import listing
 from sympatry.report import figures, run_summary
-from sympatry.report.phrasing import count, percent
-from sympatry.report.results import Results
+from sympatry.report.phrasing import count
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 
 TITLE = "Data and settings"
@@ -103,7 +103,7 @@ def _is_stated(value: object) -> bool:
     return isinstance(value, str) and value != ""
 
 
-def _anonymous(row: dict) -> dict:
+def _anonymous(row: Row) -> Row:
     return {name: value for name, value in row.items() if name not in ("species", "chosen")}
 
 
@@ -120,17 +120,12 @@ def _records(section: Section, results: Results, whose: str) -> None:
     section.text(
         text + "." + " tables/records.csv accounts for each of the rest." * int(used < total)
     )
-    if used < total:
-        section.table(
-            [
-                {
-                    "Why records were dropped": why,
-                    "Records": n,
-                    "Share": Shown(percent(n / total), n),
-                }
-                for why, n in run_summary.drop_reasons(results).items()
-            ]
-        )
+    section.table(
+        [
+            {"Why records were dropped": why, "Records": n, "Share": Shown.share(n / total)}
+            for why, n in run_summary.drop_reasons(results.tables["records"]).items()
+        ]
+    )
 
 
 def _background(results: Results) -> str:

@@ -3,6 +3,8 @@
 from functools import partial
 
 from sympatry.plot import charts
+from sympatry.report import run_summary
+from sympatry.report.odmap import IN_WORKFLOW
 from sympatry.report.phrasing import series
 from sympatry.report.results import Results
 from sympatry.report.section import Section
@@ -23,6 +25,12 @@ def write(section: Section, results: Results) -> None:
                 "shrinkage toward equal weights"
             )
         section.method(text + ".")
+    section.odmap("Algorithms", "Model averaging", "An ensemble was fitted.")
+    for element in ("Model averaging", "Model ensembles"):
+        section.odmap("Model selection - model averaging - ensembles", element, IN_WORKFLOW)
+    if len(run_summary.model_names(results)) == 1:
+        spread = "The spread of the ensemble's members."
+        section.odmap("Uncertainty quantification", "Algorithmic uncertainty", spread)
     if results.rows("settings", setting="shared_habitat"):
         section.method(
             "The density of the target group's sites was split into a spatial field of effort and "

@@ -1,13 +1,12 @@
 """With several species, a table of them all that sorts, filters and leads to their accounts."""
 
 from functools import partial
-from typing import Any
 
 from markupsafe import Markup
 
 from sympatry.report import figures, run_summary
-from sympatry.report.phrasing import anchor, signed_percent, term
-from sympatry.report.results import Results
+from sympatry.report.phrasing import anchor, term
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 
 TITLE = "Species"
@@ -50,7 +49,7 @@ def write(section: Section, results: Results) -> None:
         section.figure("species-scores", partial(figures.species_scores, results), caption)
 
 
-def _scores(scores: list[run_summary.Score], models: list[str], metric: str) -> dict[str, Any]:
+def _scores(scores: list[run_summary.Score], models: list[str], metric: str) -> Row:
     own = {score.model: Shown(f"{score.value:.2f}", score.value) for score in scores}
     if 1 < len(models) <= _MOST_MODEL_COLUMNS:
         return {f"{metric}, {model}": own.get(model) for model in models}
@@ -64,11 +63,10 @@ def _verdict(scores: list[run_summary.Score], failed: bool) -> str:
     return scores[0].grade + "; a model failed" * failed
 
 
-def _top(results: Results, weights: list[dict]) -> str | None:
+def _top(results: Results, weights: list[Row]) -> str | None:
     top = max(weights, key=lambda weight: weight["value"], default=None)
     return results.names.full(top["predictor"]) if top and top["value"] > 0 else None
 
 
-def _changes(rows: list[dict]) -> dict[str, Shown]:
-    changes = {row["scenario"]: row["change_percent"] for row in rows if row["present_km2"] > 0}
-    return {f"Range, {name}": Shown(signed_percent(v), v) for name, v in changes.items()}
+def _changes(rows: list[Row]) -> dict[str, Shown | None]:
+    return {f"Range, {row['scenario']}": Shown.change(row["change_percent"]) for row in rows}

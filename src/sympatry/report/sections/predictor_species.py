@@ -8,7 +8,8 @@ import pandas as pd
 
 from sympatry.core.notes import Code
 from sympatry.plot import charts, diagrams
-from sympatry.report.phrasing import count, percent, series
+from sympatry.report.claims import signed
+from sympatry.report.phrasing import count, decimals, percent, series
 from sympatry.report.results import Results
 from sympatry.report.section import Section, Shown
 from sympatry.report.sections import _predictor_species_figures as figures
@@ -20,6 +21,10 @@ ORDER = 45
 
 _NOTICEABLE_GAIN = 0.01
 _BEST_SITES = 5
+_TECHNIQUE = (
+    "We sought predictor species, whose presence improves predictions of others through a "
+    "Bayesian network of co-responses [thompson2020]."
+)
 _PROTOCOLS = {
     "nested": "Each split's network was learnt from its training sites alone (the nested protocol)",
     "paper": "One network was learnt from all the sites, test sites too (the paper's protocol)",
@@ -95,7 +100,7 @@ def _findings(section: Section, found: _Found) -> None:
         )
     gain = found["summary"].groupby("model")["gain"].mean().drop("jsdm")
     sites = count(int(found.number("sites")), "site")
-    everyone = f"Over all {count(len(found.species), 'species', 'species')} at {sites}"
+    everyone = f"Over all {count(len(found.species), 'species')} at {sites}"
     if gain[["sglm", "eglm+bn"]].max() < _NOTICEABLE_GAIN:
         section.finding(
             f"{everyone}, neither the network nor the sGLM adds as much as "
@@ -103,19 +108,19 @@ def _findings(section: Section, found: _Found) -> None:
         )
     else:
         section.finding(
-            f"{everyone}, the network changes AUC by {_signed(gain['eglm+bn'])} on average, and "
-            f"the same species as terms of a GLM (the sGLM) by {_signed(gain['sglm'])}."
+            f"{everyone}, the network changes AUC by {signed(gain['eglm+bn'])} on average, and "
+            f"the same species as terms of a GLM (the sGLM) by {signed(gain['sglm'])}."
         )
     if "joint" in gain:
         auc = found["summary"].groupby("model")["auc"].mean()
         section.finding(
             f"A joint model of all the species scores an AUC of {auc['joint']:.2f}, a change of "
-            f"{_signed(gain['joint'])} from the conditions alone."
+            f"{signed(gain['joint'])} from the conditions alone."
         )
     if len(steps := found["survey"]):
         section.finding(
             f"Recording {series(steps['species'])} is expected to change the targets' AUC by "
-            f"{_signed(steps['held_out_gain'].iloc[-1])} (standard error "
+            f"{signed(steps['held_out_gain'].iloc[-1])} (standard error "
             f"{steps['standard_error'].iloc[-1]:.3f}). {found.notes('survey_notes')[0]}"
         )
     if found.settings["protocol"] == "paper":
@@ -139,6 +144,7 @@ def _models(section: Section, found: _Found) -> None:
     if len(joint := scores[scores["model"] == "joint"]):
         tried = int((joint["splits"] + joint["left_out"]).max())
         protocol += f" The joint model was fitted to the first {count(tried, 'split')}."
+    section.method(_TECHNIQUE)
     section.method(
         f"Species were linked where the correlation of their presences exceeded "
         f"{found.number('threshold_used'):.2f} in size. {protocol}"
@@ -181,6 +187,7 @@ def _odmap(section: Section, found: _Found, protocol: str) -> None:
         return
     size = f"{len(found.species):,} species at {count(int(found.number('sites')), 'site')}."
     conditions = found.settings.get("conditions", "none")
+    section.odmap("Algorithms", "Modelling techniques", _TECHNIQUE)
     section.odmap("Biodiversity data", "Sample size", size)
     section.odmap("Predictor variables", "Predictor variables", f"{conditions}; other species.")
     section.odmap("Data partitioning", "Training data", protocol)
@@ -361,10 +368,6 @@ def _importance(section: Section, found: _Found) -> None:
         section.table(table.round(2), "", headings | {"correlation": "Rank correlation with ΔAUC"})
 
 
-def _signed(gain: float, sign: str = "+") -> str:
-    return f"{round(gain, 3) + 0.0:{sign}.3f}".replace("-", "−")
-
-
 def _shown(gains: Iterable[float], sign: str = "+") -> list[Shown | None]:
     """Cells with three decimals, however small the gain."""
-    return [None if np.isnan(gain) else Shown(_signed(gain, sign), gain) for gain in gains]
+    return [None if np.isnan(gain) else Shown(decimals(gain, 3, sign), gain) for gain in gains]

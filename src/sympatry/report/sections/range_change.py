@@ -5,7 +5,7 @@ from functools import partial
 
 from sympatry.core.wording import with_units
 from sympatry.report import claims, figures, run_summary
-from sympatry.report.phrasing import percent, roughly, signed_percent, term
+from sympatry.report.phrasing import roughly, term
 from sympatry.report.results import Results
 from sympatry.report.section import Section, Shown
 
@@ -32,10 +32,9 @@ def write_species(section: Section, results: Results) -> None:
     section.figure("range-change", partial(figures.range_change, results), caption)
     novel = {(a["model"], a["scenario"]): run_summary.novel_share(a) for a in results.rows("areas")}
     for row in rows:
-        row["threshold"], change = term(row["threshold"]), row["change_percent"]
-        row["change"] = Shown(signed_percent(change), change) if math.isfinite(change) else None
-        share = novel.get((row["model"], row["scenario"]), -1)
-        row["extrapolated"] = Shown(percent(share), share) if share >= 0 else None
+        row["threshold"] = term(row["threshold"])
+        row["change"] = Shown.change(row["change_percent"])
+        row["extrapolated"] = Shown.share(novel.get((row["model"], row["scenario"]), math.nan))
     names = (*_COLUMNS, "change", "gained_km2", "lost_km2", "extrapolated")
     _shifts(section, results)
     with section.folded("Areas in km²"):

@@ -2,8 +2,7 @@
 
 from sympatry.report import claims
 from sympatry.report.phrasing import count, series
-from sympatry.report.results import Results
-from sympatry.report.run_summary import Row
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section
 
 TITLE = "Red List screening"

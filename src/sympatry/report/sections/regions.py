@@ -3,13 +3,13 @@
 import math
 from functools import partial
 from statistics import median
+from typing import cast
 
 from sympatry.plot import charts
 from sympatry.report import claims, run_summary
 from sympatry.report.figures import MOST_SERIES
 from sympatry.report.phrasing import percent, series, signed_percent
-from sympatry.report.results import Results
-from sympatry.report.run_summary import Row
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 
 TITLE = "Regions"
@@ -34,10 +34,7 @@ def write_species(section: Section, results: Results) -> None:
         _finding(section, results, together, (species, model) not in run_summary.unfounded(results))
     table = table[(table["model"] == model) & (table["mapped_km2"] > 0)]
     largest = table.groupby("region")["range_km2"].max().nlargest(_MOST_LISTED).index
-    rows: list[Row] = [
-        {str(name): value for name, value in row.items()}
-        for row in table[table["region"].isin(largest)].to_dict("records")
-    ]
+    rows = cast(list[Row], table[table["region"].isin(largest)].to_dict("records"))
     rows.sort(key=lambda row: largest.get_loc(row["region"]))
     section.text(
         f"By the model “{model}”. A cell on a border is shared by area. Regions may overlap, so "
@@ -91,9 +88,8 @@ def _finding(section: Section, results: Results, rows: list[Row], projects: bool
 
 
 def _shown(row: Row) -> Row:
-    share, change = row["share_of_range"], row["change_percent"]
     return row | {
         "supported_km2": row["supported_km2"] if row["scenario"] == "present" else None,
-        "share_of_range": Shown(percent(share), share),
-        "change_percent": Shown(signed_percent(change), change) if math.isfinite(change) else None,
+        "share_of_range": Shown.share(row["share_of_range"]),
+        "change_percent": Shown.change(row["change_percent"]),
     }

@@ -6,8 +6,8 @@ from functools import partial
 from markupsafe import Markup
 
 from sympatry.report import figures, run_summary
-from sympatry.report.phrasing import number, term
-from sympatry.report.results import Results
+from sympatry.report.phrasing import decimals, number, term
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 
 TITLE = "Scores"
@@ -72,7 +72,7 @@ def write_species(section: Section, results: Results) -> None:
 
 
 def _by_model(
-    section: Section, rows: list[dict], column: str, heading: str, caption: str = ""
+    section: Section, rows: list[Row], column: str, heading: str, caption: str = ""
 ) -> None:
     """A row for each measure and a column for each model or, with many models, the reverse."""
     order = {name: i for i, name in enumerate(_MEANINGS)}
@@ -98,12 +98,12 @@ def _by_model(
     section.table(lines, caption, {None: heading} | {model: model for model in models})
 
 
-def _shown(name: str, row: dict) -> Shown:
+def _shown(name: str, row: Row) -> Shown:
     value, sd = row["value"], row.get("sd", math.nan)
     if name == "binomial_p" and value < 0.001:
         return Shown("<\xa00.001", value)
     if name == "binomial_p" or not math.isfinite(sd):
         return Shown(number(value), value)
     digits = 3 if name.startswith("delta") else 2
-    both = (number(v) if abs(value) > 1 else f"{v:z.{digits}f}" for v in (value, sd))
-    return Shown(" ± ".join(both).replace("-", "−"), value)
+    both = (number(v) if abs(value) > 1 else decimals(v, digits) for v in (value, sd))
+    return Shown(" ± ".join(both), value)

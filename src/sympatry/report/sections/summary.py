@@ -9,7 +9,7 @@ from sympatry.core.notes import Code
 from sympatry.evaluate.metrics import NULL_PASS
 from sympatry.report import claims, run_summary
 from sympatry.report.phrasing import count, percent, quoted, series, signed_percent
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section
 
 TITLE = "Finding"
@@ -125,7 +125,7 @@ def _changes_in_sum(
     section: Section, results: Results, projections: list[claims.Projection]
 ) -> None:
     for at_level in dict.fromkeys(own.at_level for own in projections):
-        by_scenario: dict[str, list[tuple[claims.Projection, run_summary.Row]]] = {}
+        by_scenario: dict[str, list[tuple[claims.Projection, Row]]] = {}
         for own in projections:
             for row in own.moving if own.at_level == at_level else ():
                 by_scenario.setdefault(row["scenario"], []).append((own, row))
@@ -142,7 +142,7 @@ def _changes_in_sum(
             section.finding(text, caution=bool(frozen))
 
 
-def _tally(results: Results, rows: list[run_summary.Row]) -> str:
+def _tally(results: Results, rows: list[Row]) -> str:
     clear = [row["change_percent"] for row in rows if claims.is_clear(row)]
     text = (
         f"shrinks for {sum(value < 0 for value in clear):,} of {len(rows):,} species, even if they "
@@ -162,7 +162,7 @@ def _null_tests(section: Section, results: Results) -> None:
     }
     if failed := [name for name, model in main.items() if tests.get((name, model), 0) > NULL_PASS]:
         section.finding(
-            f"For {count(len(failed), 'species', 'species')}, these records cannot tell the "
+            f"For {count(len(failed), 'species')}, these records cannot tell the "
             "layers' effect from geography, so their predictors and scenarios are not findings: "
             f"{series(failed, 5)}.",
             caution=True,
@@ -170,7 +170,7 @@ def _null_tests(section: Section, results: Results) -> None:
     unmade = results.rows("notes", code=Code.NO_NULL_TEST)
     if names := dict.fromkeys(row["species"] for row in unmade):
         section.finding(
-            f"The null test could not be made for {count(len(names), 'species', 'species')}: "
+            f"The null test could not be made for {count(len(names), 'species')}: "
             f"{series(names, 5)}. The accounts say why.",
             caution=True,
         )
@@ -191,13 +191,13 @@ def _gaps(section: Section, results: Results, scores: Scores) -> None:
     failed = dict.fromkeys(row["species"] for row in failures if row["species"])
     if untested := [name for name in results.species if name not in scores and name not in failed]:
         section.finding(
-            f"There is no held-out score for {count(len(untested), 'species', 'species')}, whose "
+            f"There is no held-out score for {count(len(untested), 'species')}, whose "
             f"predictions are therefore untested: {series(untested, 5)}.",
             caution=True,
         )
     if failed:
         section.finding(
-            f"A model failed for {count(len(failed), 'species', 'species')}: {series(failed, 5)}. "
+            f"A model failed for {count(len(failed), 'species')}: {series(failed, 5)}. "
             "The accounts say why.",
             caution=True,
         )

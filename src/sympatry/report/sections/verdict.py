@@ -9,8 +9,8 @@ from sympatry.evaluate.metrics import NULL_PASS
 from sympatry.report import claims, run_summary
 from sympatry.report.phrasing import count, percent, roughly, series
 from sympatry.report.preferences import preferences
-from sympatry.report.results import Results
-from sympatry.report.run_summary import Row, Score
+from sympatry.report.results import Results, Row
+from sympatry.report.run_summary import Score
 from sympatry.report.section import Section
 
 TITLE = "Finding"

@@ -104,9 +104,7 @@ class _Run:
             f"{NAME}_survey_notes": pd.DataFrame({"text": plan.notes}),
         }
         notes = tables[f"{NAME}_notes"]
-        notes["code"] = notes["text"].map(
-            dict.fromkeys(self.inputs.site_notes, Code.SITES_LEFT_OUT.value)
-        )
+        notes["code"] = pd.Series([Code.SITES_LEFT_OUT.value] * self.inputs.site_notes, dtype=str)
         if self.new_sites:
             targets = result.census.target_numbers(plan.targets)
             ranks = rank_sites(
