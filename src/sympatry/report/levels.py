@@ -37,14 +37,12 @@ def finer_areas(results: Results, frame: Frame) -> dict[str, Frame]:
 
 def lineages(results: Results) -> dict[str, list[Row]]:
     """For each chain's model, its rows of the `levels` table from the top level down to its own."""
-    variants = results.run.get("variants") or {}
-    entry_of = {name: entry for entry, names in variants.items() for name in names}
     rows = results.rows("levels", approach="sequential")
-    by_level = {(entry_of.get(row["model"]), row["level"]): row for row in rows}
+    by_level = {(results.entry_of(row["model"]), row["level"]): row for row in rows}
     found: dict[str, list[Row]] = {}
     for row in rows:
         line: list[Row] = [row]
-        while above := by_level.get((entry_of.get(row["model"]), line[0]["under"])):
+        while above := by_level.get((results.entry_of(row["model"]), line[0]["under"])):
             line.insert(0, above)
         found[row["model"]] = line
     return found

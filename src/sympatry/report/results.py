@@ -82,6 +82,11 @@ class Results:
         """The one that draws ranges."""
         return self.run.get("threshold", "maxsss")
 
+    def entry_of(self, model: str) -> str:
+        """The study's name for a model of the tables. One entry may give several models."""
+        variants = self.run.get("variants") or {}
+        return next((entry for entry, names in variants.items() if model in names), model)
+
     def taxon(self, species: str) -> Markup:
         """A species' name for the page, in italics if the study's names are scientific."""
         return phrasing.taxon(species, self._latin)

@@ -75,11 +75,9 @@ def write_species(section: Section, results: Results) -> None:
 
 def chains(results: Results) -> dict[str, dict[str, list[Row]]]:
     """The rows of the `levels` table by chain and level, one for each approach."""
-    variants = results.run.get("variants") or {}
-    entry_of = {name: entry for entry, names in variants.items() for name in names}
     found: dict[str, dict[str, list[Row]]] = {}
     for row in results.rows("levels"):
-        levels = found.setdefault(entry_of.get(row["model"], row["model"]), {})
+        levels = found.setdefault(results.entry_of(row["model"]), {})
         levels.setdefault(row["level"], []).append(row)
     return found
 
