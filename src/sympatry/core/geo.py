@@ -51,9 +51,26 @@ def chord_km(arc_km: float) -> float:
     return float(2 * EARTH_RADIUS_KM * np.sin(min(arc_km / (2 * EARTH_RADIUS_KM), np.pi / 2)))
 
 
-def straight_km(ground_km: float, points: Floats) -> float:
+def straight_km(km: float, points: Floats) -> float:
     """How far apart two of the `points`, as `in_km` gives them, are at a distance on the ground."""
-    return chord_km(ground_km) if points.shape[1] == 3 else ground_km
+    return chord_km(km) if points.shape[1] == 3 else km
+
+
+def ground_km(straight: ArrayLike, points: Floats) -> Floats:
+    """The converse of `straight_km`."""
+    lengths = np.asarray(straight, dtype=np.float64)
+    if points.shape[1] == 2:
+        return lengths
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(lengths / (2 * EARTH_RADIUS_KM), 1))
+
+
+def tangent_axes(points: Floats) -> Floats:
+    """East, north and up at the middle of points on the globe, as columns."""
+    middle = points.mean(axis=0)
+    lon, lat = np.arctan2(middle[1], middle[0]), np.arctan2(middle[2], np.hypot(*middle[:2]))
+    east = np.array([-np.sin(lon), np.cos(lon), 0])
+    up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    return np.column_stack([east, np.cross(up, east), up])
 
 
 def reproject(

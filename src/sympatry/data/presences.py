@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pyproj import CRS
 
-from sympatry.core.geo import EARTH_RADIUS_KM, Floats, in_km, reproject
+from sympatry.core.geo import Floats, ground_km, in_km, reproject
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.records import cleaning
 from sympatry.data.records.records import Records
@@ -50,10 +50,7 @@ class Presences:
             sample = np.random.default_rng(0).normal(size=(_DIRECTIONS, points.shape[1]))
             along = (centred @ direction for direction in sample)
             points = points[[end for own in along for end in (own.argmin(), own.argmax())]]
-        chord = float(pdist(points).max(initial=0))
-        if points.shape[1] == 2:
-            return chord
-        return float(2 * EARTH_RADIUS_KM * np.arcsin(min(chord / (2 * EARTH_RADIUS_KM), 1)))
+        return float(ground_km(pdist(points).max(initial=0), points))
 
 
 def presences_of(sources: Iterable[Records], crs: CRS | None = None) -> dict[str, Presences]:

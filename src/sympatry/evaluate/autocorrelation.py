@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from scipy.special import k1, ndtr
 
 from sympatry.core.errors import FitError, InputError
-from sympatry.core.geo import EARTH_RADIUS_KM, Floats, straight_km
+from sympatry.core.geo import Floats, ground_km, straight_km
 
 MAX_LINKS = 30_000_000
 MAX_BINS = 200
@@ -99,14 +99,14 @@ def variogram(
         raise InputError(f"A variogram has 1 to {MAX_BINS} bins, not {bins}.")
     centred, sites = _by_site(values, places)
     if max_km is None:
-        max_km = float(_on_ground(np.linalg.norm(np.ptp(sites, axis=0)) / 3, sites))
+        max_km = float(ground_km(np.linalg.norm(np.ptp(sites, axis=0)) / 3, sites))
     reach = _straight(max_km, sites)
     shuffled = np.random.default_rng(seed).permutation(len(sites))
     share = _share_within(sites[shuffled[:_PILOT_SITES]], reach)
     kept = shuffled[: int(np.sqrt(2 * VARIOGRAM_PAIRS / share))]
     centred, sites = centred[kept], sites[kept]
     one, other = KDTree(sites).query_pairs(reach, output_type="ndarray").T
-    distances = _on_ground(np.sqrt(sum((axis[one] - axis[other]) ** 2 for axis in sites.T)), sites)
+    distances = ground_km(np.sqrt(sum((axis[one] - axis[other]) ** 2 for axis in sites.T)), sites)
     classes = np.minimum(distances * (bins / max_km), bins - 1).astype(np.intp)
     first, second = centred[one], centred[other]
     pairs, lengths, squares, products = (
@@ -208,10 +208,3 @@ def _straight(km: float, sites: Floats) -> float:
     if not 0 < km < np.inf:
         raise InputError(f"A distance must be a positive number of km, not {km}.")
     return straight_km(km, sites)
-
-
-def _on_ground(straight: ArrayLike, sites: Floats) -> Floats:
-    lengths = np.asarray(straight, dtype=np.float64)
-    if sites.shape[1] == 2:
-        return lengths
-    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(lengths / (2 * EARTH_RADIUS_KM), 1))

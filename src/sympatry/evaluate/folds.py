@@ -16,7 +16,7 @@ from pyproj import CRS
 from scipy.spatial import KDTree
 
 from sympatry.core.errors import InputError, require_choice
-from sympatry.core.geo import EARTH_RADIUS_KM, Floats, in_km, reproject
+from sympatry.core.geo import EARTH_RADIUS_KM, Floats, in_km, reproject, tangent_axes
 from sympatry.core.storage import storable
 from sympatry.data.places import Points, scramble
 from sympatry.data.survey import Sample, Survey
@@ -280,12 +280,3 @@ def _km_in(points: Points, crs: CRS | None) -> Floats:
     if points.crs is crs or points.crs == crs:
         return points.km
     return in_km(*reproject(points.x, points.y, points.crs, crs), crs)
-
-
-def tangent_axes(km: Floats) -> Floats:
-    """East, north and up at the middle of points on the globe, as columns."""
-    middle = km.mean(axis=0)
-    lon, lat = np.arctan2(middle[1], middle[0]), np.arctan2(middle[2], np.hypot(*middle[:2]))
-    east = np.array([-np.sin(lon), np.cos(lon), 0])
-    up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-    return np.column_stack([east, np.cross(up, east), up])

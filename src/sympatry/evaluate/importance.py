@@ -1,7 +1,6 @@
 """What a fitted model responds to, found by asking it about altered tables."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from sympatry.evaluate.metrics import Values, skill
 # Given altered predictors and the training row whose place each one stands at.
 Predict = Callable[[pd.DataFrame, NDArray[np.intp]], Values]
 # A predictor, and its values in one or more copies of some rows.
-Change = tuple[Hashable, NDArray[Any]]
+Change = tuple[Hashable, np.ndarray]
 
 CURVE_POINTS = 40
 CURVE_ROWS = 25
@@ -55,7 +54,7 @@ def response_curves(
     return pd.DataFrame(curves | {"suitability": suitability, "records": records})
 
 
-def _nearest(found: ExtensionArray, steps: NDArray[Any]) -> NDArray[np.intp]:
+def _nearest(found: ExtensionArray, steps: np.ndarray) -> NDArray[np.intp]:
     if isinstance(found, pd.Categorical):
         return np.bincount(pd.Index(steps).get_indexer(found), minlength=len(steps))
     middles = (steps[1:] + steps[:-1]) / 2
@@ -103,7 +102,7 @@ def _predicted(
     return np.concatenate(predictions).reshape(-1, len(rows))
 
 
-def _steps(column: pd.Series, stride: int) -> NDArray[Any]:
+def _steps(column: pd.Series, stride: int) -> np.ndarray:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array.remove_unused_categories().categories.to_numpy()
     return np.linspace(column.min(), column.max(), CURVE_POINTS)[::stride]

@@ -1,6 +1,7 @@
 """Scores of predictions against what was recorded, and the thresholds that make ranges."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
@@ -53,8 +54,7 @@ def boyce(presences: Values, available: Values, windows: int = 101, width: float
     expected = share(available)
     ratio = share(presences)[expected > 0] / expected[expected > 0]
     ratio = ratio[np.append(np.diff(ratio) != 0, True)]
-    _, position, ties = np.unique(ratio, return_inverse=True, return_counts=True)
-    return correlation(np.arange(len(ratio), dtype=float), (ties.cumsum() - ties / 2)[position])
+    return correlation(np.arange(len(ratio), dtype=float), pd.Series(ratio).rank().to_numpy())
 
 
 def correlation(first: Values, second: Values) -> float:

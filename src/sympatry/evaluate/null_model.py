@@ -14,10 +14,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
 from sympatry.core.errors import FitError
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, tangent_axes
 from sympatry.data.places import Predictor, scramble
 from sympatry.data.survey import Sample
-from sympatry.evaluate.folds import MIN_PRESENCES, tangent_axes
+from sympatry.evaluate.folds import MIN_PRESENCES
 
 Rows = NDArray[np.intp]
 Singles = NDArray[np.float32]
@@ -152,15 +152,18 @@ def _gains(terms: Singles, weights: Floats) -> Singles:
     """The gain of a ridge-penalised MaxEnt on each copy, all fitted at once by Newton's method.
 
     `terms` is (copies, rows, terms). The first rows are the records, one for each of `weights`.
+    The GLM's solver would do, but every study of MaxEnt would then have to compile it.
     """
     records, available = len(weights), terms.shape[1] - len(weights)
     shares = (weights / weights.sum()).astype(np.float32)
     # The records are available too, which keeps the gain finite.
     prior = np.concatenate([0.02 * shares, np.full(available, 0.98 / available, np.float32)])
-    terms = terms - (shares @ terms[:, :records])[:, None]
+    at_records = shares @ terms[:, :records]
     if terms.shape[2] > _MOST_TERMS:
-        strongest = np.argsort(-np.abs(prior @ terms), axis=1)[:, None, :_MOST_TERMS]
-        terms = np.take_along_axis(terms, strongest, axis=2)
+        strongest = np.argsort(-np.abs(prior @ terms - at_records), axis=1)[:, :_MOST_TERMS]
+        terms = np.array([own[:, kept] for own, kept in zip(terms, strongest, strict=True)])
+        at_records = np.take_along_axis(at_records, strongest, axis=1)
+    terms = terms - at_records[:, None]
     ridge = np.eye(terms.shape[2], dtype=np.float32) / records
     beta = np.zeros((len(terms), terms.shape[2], 1), np.float32)
     gains, fitted = np.zeros(len(terms), np.float32), np.tile(prior, (len(terms), 1))

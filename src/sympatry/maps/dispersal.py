@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from sympatry.core import geo
 from sympatry.core.errors import InputError, suggestion
-from sympatry.data.derived.distance import arcs_km, surrounded
+from sympatry.data.derived.distance import surrounded
 from sympatry.data.formats.vectors import Shapes
 from sympatry.data.geotiff import TILE, MapWriter
 from sympatry.data.outlines import Shapes as ShapeSource
@@ -186,7 +186,7 @@ def reached(
         within &= extra <= km
         rows, columns = np.nonzero(within & (extra > 0))
         places = geo.in_km(*grid.centre_of(rows + band.row_off, columns), grid.crs)
-        straight = arcs_km(KDTree(geo.in_km(x, y, grid.crs)).query(places)[0], places.shape[1])
+        straight = geo.ground_km(KDTree(geo.in_km(x, y, grid.crs)).query(places)[0], places)
         within[rows, columns] = straight + extra[rows, columns] <= km * SLACK
     return within | sources[own]
 

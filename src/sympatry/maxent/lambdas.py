@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Lambdas:
 
     terms: Terms
     names: list[str]
-    categories: dict[str, list[Any]]
+    categories: dict[str, list[Hashable]]
     ranges: Floats
     log_normalizer: float
     n_points: int
@@ -112,7 +113,7 @@ def read_lambdas(path: PathLike) -> Lambdas:
 
 def _label(model: Lambdas, kind: int, first: int, second: int, low: float) -> str:
     name = model.names[first]
-    value = float(model.categories[name][int(low)]) if kind == CATEGORY else low
+    value = float(cast(Real, model.categories[name][int(low)])) if kind == CATEGORY else low
     return _LABELS[kind].format(first=name, second=model.names[second], value=value)
 
 
@@ -123,13 +124,15 @@ def _require_writable(model: Lambdas) -> None:
             ", * ^ = < ' ` \" or a leading bracket or space, or keep the model with sympatry.save."
         )
     for name, known in model.categories.items():
-        if bad := [
-            c for c in known if not (isinstance(c, Real) and float(c) == c and math.isfinite(c))
-        ]:
+        if unnumbered := [own for own in known if not _is_number(own)]:
             raise InputError(
                 f"A .lambdas file holds only numbered categories, but {name!r} has "
-                f"{listing(bad, 4)}. Number them and fit again, or use sympatry.save."
+                f"{listing(unnumbered, 4)}. Number them and fit again, or use sympatry.save."
             )
+
+
+def _is_number(value: Hashable) -> bool:
+    return isinstance(value, Real) and float(value) == value and math.isfinite(value)
 
 
 def _number(text: str) -> float:

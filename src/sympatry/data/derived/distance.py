@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from sympatry.core.errors import InputError
-from sympatry.core.geo import EARTH_RADIUS_KM, Floats, in_km, is_planar, reproject
+from sympatry.core.geo import Floats, ground_km, in_km, is_planar, reproject
 from sympatry.data.derived.discs import Plane
 from sympatry.data.rasters.alignment import overlap
 from sympatry.data.rasters.grid import Grid, Indices, extent_of
@@ -38,12 +38,6 @@ class _Distances(Stack):
             some = slice(start, start + _BATCH)
             values[:, some] = self._km(rows[some], cols[some])
         return values
-
-
-def arcs_km(chords: Floats, dimensions: int) -> Floats:
-    if dimensions == 2:
-        return chords
-    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS_KM), 1))
 
 
 def _tree(places: Floats) -> KDTree:
@@ -86,7 +80,7 @@ class ToCells(_Distances):
         km = np.where(here == 1, 0.0, np.nan)
         if (outside := here == 0).any():
             places = in_km(x[outside], y[outside], self.own.crs)
-            km[outside] = arcs_km(self._edges.query(places)[0], places.shape[1])
+            km[outside] = ground_km(self._edges.query(places)[0], places)
         return km
 
     @cached_property
@@ -107,7 +101,7 @@ class ToCells(_Distances):
         rows, cols = np.meshgrid(*(np.linspace(-1, n, 33) for n in (height, width)))
         probes = in_km(*self.own.centre_of(top + rows.ravel(), left + cols.ravel()), self.own.crs)
         probes = probes[np.isfinite(probes).all(axis=1)]
-        farthest = arcs_km(_tree(places).query(probes)[0], probes.shape[1]).max()
+        farthest = ground_km(_tree(places).query(probes)[0], probes).max()
         cells = ceil(2 * farthest / self.own.cell_km + max(height, width) / 16)
         if probes.shape[1] == 3:  # columns narrow towards the poles, and meet at the seam
             return intersection(
@@ -147,7 +141,7 @@ class ToShapes(_Distances):
         places = in_km(x, y, self.grid.crs)
         km = np.where(np.isfinite(places).all(axis=1), 0.0, np.nan)
         outside = (km == 0) & ~self._in_polygon(x, y)
-        km[outside] = arcs_km(self._to_outline(places[outside]), places.shape[1])
+        km[outside] = ground_km(self._to_outline(places[outside]), places)
         return km
 
     def _to_outline(self, places: Floats) -> Floats:
