@@ -175,7 +175,7 @@ def test_the_upper_map_comes_down_bilinearly(chain, environment):
     x, y = upper.chain.grid(environment).centres()
     cells = Cells(grid, environment)
     expected = RegularGridInterpolator((y, x), coarse, bounds_error=False)((cells.y, cells.x))
-    found = upper.at(chain.ground(environment).holding(cells))
+    found = upper.at(chain.own_environment(environment).holding(cells))
     inland = np.isfinite(expected)
     assert inland.mean() > 0.8
     np.testing.assert_allclose(found[inland], expected[inland], atol=1e-6)
@@ -298,7 +298,7 @@ def test_levels_may_share_a_grid_and_any_may_be_a_map_made_elsewhere(country, su
         model.fit(own, species=BAT).tables(own)
     chained = sy.Chain(same).fit(own, species=BAT)
     upper, cells = chained.above_[0], Cells(chained.grid_, own.environment)
-    found = upper.at(chained.ground(own.environment).holding(cells))
+    found = upper.at(chained.own_environment(own.environment).holding(cells))
     np.testing.assert_allclose(found, whole_map(upper.chain, own.environment).ravel(), atol=1e-6)
 
 
@@ -362,7 +362,7 @@ def test_levels_may_differ_in_their_reference_system(country, survey):
     coarse = RegularGridInterpolator(
         degrees.centres()[::-1], whole_map(upper.chain, environment), bounds_error=False
     )((lat, lon))
-    found = upper.at(model.ground(environment).holding(cells))
+    found = upper.at(model.own_environment(environment).holding(cells))
     np.testing.assert_allclose(found[np.isfinite(coarse)], coarse[np.isfinite(coarse)], atol=1e-5)
 
 

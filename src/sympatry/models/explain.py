@@ -116,7 +116,7 @@ def _complete(sample: Sample, predictors: Sequence[Predictor]) -> tuple[Sample, 
 
 
 def predict_altered(
-    model: Explainable, points: Points, altered: pd.DataFrame, rows: NDArray[np.intp]
+    model: Explainable, points: Places, altered: pd.DataFrame, rows: NDArray[np.intp]
 ) -> Values:
     """Suitability at `points[rows]`, were their predictors those of `altered`."""
     time = None if points.time is None else points.time[rows]

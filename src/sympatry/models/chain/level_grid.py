@@ -3,7 +3,6 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from math import ceil, floor, isclose
-from typing import Any
 
 import numpy as np
 from rasterio.windows import Window, intersect, union
@@ -12,39 +11,39 @@ from sympatry.core.errors import InputError
 from sympatry.core.geo import same_crs
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Cells, Environment, Places, Points
-from sympatry.data.rasters.grid import ROUNDING, Grid
+from sympatry.data.rasters.grid import ROUNDING, Grid, Indices
 from sympatry.data.rasters.resample import cell_shift
 from sympatry.data.rasters.reshaping import reshaped
 from sympatry.models.chain.level import Level
 
 
 @dataclass(frozen=True, eq=False)
-class Ground(Environment):
+class LevelEnvironment(Environment):
     """The environment of one level. Other levels find their own layers through `outer`."""
 
     outer: Environment = field(default_factory=Environment)
     origin: Hashable = None
-    cache: dict[Hashable, Any] = field(default_factory=dict)
+    others: dict[Hashable, "LevelEnvironment"] = field(default_factory=dict)
+    centres: list[tuple[Indices, Points]] = field(default_factory=list)  # of cells read so far
 
     @classmethod
     def under(
         cls, environment: Environment, source: Layers, grid: Grid, needs: Collection[str] = ()
-    ) -> "Ground":
-        """`source` on `grid`. One made from another ground is kept, with what it has read.
+    ) -> "LevelEnvironment":
+        """`source` on `grid`. One made from another level's is kept, with what it has read.
 
-        A ground for training holds only its own level's layers, so it may lack another's `needs`.
+        One for training holds only its own level's layers, so it may lack another's `needs`.
         """
-        if not isinstance(environment, Ground):
+        if not isinstance(environment, LevelEnvironment):
             # A selection is new layers, which `Places.within` never takes for the old ones.
             layers = source.on(grid).select(source.names)
-            settings: dict[str, Any] = vars(environment) | {"layers": layers}
-            return cls(**settings, outer=environment, origin=(source, grid))
+            return cls(**vars(environment.using(layers)), outer=environment, origin=(source, grid))
         assert environment.layers is not None
         if environment.origin == (source, grid) and set(needs) <= set(environment.layers.names):
             return environment
-        if (source, grid) not in environment.cache:
-            environment.cache[source, grid] = cls.under(environment.outer, source, grid)
-        return environment.cache[source, grid]
+        if (source, grid) not in environment.others:
+            environment.others[source, grid] = cls.under(environment.outer, source, grid)
+        return environment.others[source, grid]
 
     @property
     def grid(self) -> Grid:
@@ -52,12 +51,12 @@ class Ground(Environment):
         return self.layers.grid
 
     def holding(self, places: Places) -> Places:
-        """The same places on this ground, shared by all the models that ask there."""
+        """The same places in this environment, shared by all the models that ask there."""
         if places.environment is self:
             return places
-        if (Ground, self.origin) not in places.memo:
-            places.memo[Ground, self.origin] = self._moved(places)
-        return places.memo[Ground, self.origin]
+        if (LevelEnvironment, self.origin) not in places.memo:
+            places.memo[LevelEnvironment, self.origin] = self._moved(places)
+        return places.memo[LevelEnvironment, self.origin]
 
     def _moved(self, places: Places) -> Places:
         if not isinstance(places, Cells):
@@ -72,7 +71,7 @@ class Ground(Environment):
 
 def source_of(level: Level, environment: Environment) -> Layers:
     """A level's named layers or, where there are none of that name, the environment's own."""
-    outer = environment.outer if isinstance(environment, Ground) else environment
+    outer = environment.outer if isinstance(environment, LevelEnvironment) else environment
     layers = outer.sources.get(level.layers or "", outer.layers)
     if layers is None:
         raise InputError(f"The level {level.name!r} has no layers, and a chain needs them.")

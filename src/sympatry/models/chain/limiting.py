@@ -7,13 +7,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sympatry.core.map_kinds import MapName
-from sympatry.data.places import Environment, Places, Points, Predictor, name_of
+from sympatry.data.places import Places, Predictor, name_of
 from sympatry.data.survey import Sample
 from sympatry.evaluate.metrics import MAXSSS, Values
 from sympatry.maps.projection import Maps
 from sympatry.maps.ranges import in_range
-from sympatry.models.base import Model
 from sympatry.models.chain.upper import LevelModel
+from sympatry.models.explain import predict_altered
 
 OUTSIDE, LACKING, SUITABLE = 0, 1, 2
 _BATCH = 2**17
@@ -59,13 +59,13 @@ def _most_limiting(
 ) -> Values:
     predictors, inner = chain.used_predictors(), chain.model_.model_
     table = pd.DataFrame({name: own[rows] for name, own in places.values(predictors).items()})
-    time = None if places.time is None else places.time[rows]
     best, codes = now.astype(np.float64), np.full(len(rows), np.nan)
     for code, key in enumerate(predictors):
         if key is not chain.above_[0]:
-            mended = table.assign(**_constant(table[name_of(key)], chain.typical_[name_of(key)]))
-            points = Points(places.x[rows], places.y[rows], places.crs, Environment(), time, mended)
-            then = _only(inner, points)
+            name = name_of(key)
+            dtype = "category" if table[name].dtype == "category" else float
+            mended = table.assign(**{name: pd.Series(chain.typical_[name], table.index, dtype)})
+            then = predict_altered(inner, places, mended, rows)
             # The margin keeps rounding from naming a predictor that the model ignores.
             better = then > best * (1 + 1e-4)
             best[better], codes[better] = then[better], code
@@ -75,13 +75,3 @@ def _most_limiting(
 def _typical(column: pd.Series) -> float | str:
     classes = isinstance(column.dtype, pd.CategoricalDtype)
     return column.mode().iloc[0] if classes else column.median()
-
-
-def _constant(column: pd.Series, value: float | str) -> dict[str, pd.Series]:
-    classes = isinstance(column.dtype, pd.CategoricalDtype)
-    return {str(column.name): pd.Series(value, column.index, "category" if classes else float)}
-
-
-def _only(model: Model, places: Places) -> Values:
-    (values,) = model.suitability(places).values()
-    return values

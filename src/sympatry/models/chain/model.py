@@ -25,11 +25,21 @@ from sympatry.maps.projection import Maps
 from sympatry.maxent import MaxEnt
 from sympatry.models.adapters import required_columns
 from sympatry.models.base import Model, fitted
-from sympatry.models.chain import level_grid as grounds
 from sympatry.models.chain.level import Level, lineage, linked
-from sympatry.models.chain.level_grid import Ground
+from sympatry.models.chain.level_grid import (
+    LevelEnvironment,
+    cells_like,
+    own_grid,
+    source_of,
+    widened,
+)
+from sympatry.models.chain.level_survey import (
+    inputs_of,
+    level_survey,
+    require_nested,
+    require_usable,
+)
 from sympatry.models.chain.limiting import limiting_maps, typical_presence
-from sympatry.models.chain.records import inputs_of, level_survey, require_nested, require_usable
 from sympatry.models.chain.tables import chain_tables
 from sympatry.models.chain.upper import NOT_NOVELTY, LevelModel, UpperMap, map_name
 from sympatry.models.needs import Needs
@@ -178,19 +188,19 @@ class Chain(LevelModel):
 
     def grid(self, environment: Environment) -> Grid:
         level = self.lineage[-1]
-        source = grounds.source_of(level, environment)
+        source = source_of(level, environment)
         if not hasattr(self, "grid_"):
             # A level's extent is a part of the records' own region.
             own = replace(level, extent=None) if environment.elsewhere else level
-            return grounds.own_grid(own, source)
+            return own_grid(own, source)
         known = source.grid == self.source_grid_
-        return self.grid_ if known else grounds.cells_like(self.grid_, source.grid)
+        return self.grid_ if known else cells_like(self.grid_, source.grid)
 
-    def ground(self, environment: Environment) -> Ground:
-        source, grid = grounds.source_of(self.lineage[-1], environment), self.grid(environment)
+    def own_environment(self, environment: Environment) -> LevelEnvironment:
+        source, grid = source_of(self.lineage[-1], environment), self.grid(environment)
         if source.grid != self.source_grid_:
-            grid = grounds.widened(grid, self.grid_)
-        return Ground.under(environment, source, grid, self.inputs_)
+            grid = widened(grid, self.grid_)
+        return LevelEnvironment.under(environment, source, grid, self.inputs_)
 
     def calibrate(self, survey: Survey) -> Self:
         super().calibrate(survey)
@@ -203,22 +213,21 @@ class Chain(LevelModel):
                 profile = above.at_records | profile
             if any(leaf.needs().tabular for leaf in self.model_.leaves()):  # not a fixed map
                 self.typical_ = typical_presence(self.used_predictors(), sample)
-        sources = [grounds.source_of(level, survey.environment) for level in self.lineage]
+        sources = [source_of(level, survey.environment) for level in self.lineage]
         months = next(filter(None, (own.lookback_months for own in sources)), None)
         assert self.trained_on_ is not None
         self.trained_on_ = replace(self.trained_on_, at_records=profile, lookback_months=months)
         return self
 
     def intensity(self, sample: Sample, species: str) -> Floats | None:
+        here = cast(Points, self._own_places(sample.points))
         # An upper map that has learnt its records by heart makes this level overconfident too.
-        few = sample.take(np.flatnonzero(sample.present))
-        if any(upper.chain.intensity(few, species) is None for upper in self.above_):
+        if not all(upper.has_intensity(here, sample.kind) for upper in self.above_):
             return None
-        here = self.ground(sample.points.environment).holding(sample.points)
-        return self.model_.intensity(replace(sample, points=cast(Points, here)), species)
+        return self.model_.intensity(replace(sample, points=here), species)
 
     def other_maps(self, places: Places, skip: Collection[str] = ()) -> Maps:
-        here, product = self.ground(places.environment).holding(places), self._is_product()
+        here, product = self._own_places(places), self._is_product()
         maps = self.model_.other_maps(here, {*skip, *NOT_NOVELTY} if product else skip)
         if product:
             maps = {key: values for key, values in maps.items() if key[1] == "novelty"}
@@ -236,8 +245,8 @@ class Chain(LevelModel):
 
     def _learn(self, survey: Survey) -> None:
         *uppers, level = self.lineage
-        source = grounds.source_of(level, survey.environment)
-        self.source_grid_, self.grid_ = source.grid, grounds.own_grid(level, source)
+        source = source_of(level, survey.environment)
+        self.source_grid_, self.grid_ = source.grid, own_grid(level, source)
         self.inputs_ = inputs_of(level, source)
         leaky = self.protocol == "paper" and bool(survey.withheld)
         informing = _whole(survey) if leaky else survey
@@ -260,11 +269,14 @@ class Chain(LevelModel):
         self.predictors_ = list(search.survey_at(training, self.model_.radii_).predictors)
 
     def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
-        here = self.ground(places.environment).holding(places)
+        here = self._own_places(places)
         values = self.model_.suitability_of(here, species[0])
         for upper in self.above_ if self.approach == POST_HOC else ():
             values = values * upper.at(here)
         return {species[0]: values}
+
+    def _own_places(self, places: Places) -> Places:
+        return self.own_environment(places.environment).holding(places)
 
     def _names_upper_map(self, level: Level) -> bool:
         """Whether its model, as by a formula, cannot be fitted without the map above it."""
@@ -298,7 +310,7 @@ class Chain(LevelModel):
 
     def _search(self, training: Survey) -> MultiScale:
         level = self.lineage[-1]
-        settled, scales = level.columns(grounds.source_of(level, training.environment))
+        settled, scales = level.columns(source_of(level, training.environment))
         search = self.search or ("univariate" if self.protocol == "paper" else "joint")
         return MultiScale(scales, self._inner(level), search, [*map(name_of, settled)])
 

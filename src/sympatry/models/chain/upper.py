@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +15,11 @@ from sympatry.data.places import Cells, Computed, Environment, Places, Points, P
 from sympatry.data.rasters.grid import Grid, Indices
 from sympatry.data.rasters.resample import taps_along
 from sympatry.data.rasters.summaries import Combine, summary
-from sympatry.data.survey import Survey
+from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
 from sympatry.models.base import Model
 from sympatry.models.chain.level import Level
-from sympatry.models.chain.level_grid import Ground
+from sympatry.models.chain.level_grid import LevelEnvironment
 from sympatry.models.scales import MultiScale
 
 NOT_NOVELTY = frozenset(KINDS) - {"novelty"}
@@ -55,7 +56,7 @@ class LevelModel(Model):
         """What the fitted level's model saw: `survey` with the upper map among its predictors."""
 
     @abstractmethod
-    def ground(self, environment: Environment) -> Ground:
+    def own_environment(self, environment: Environment) -> LevelEnvironment:
         """The fitted level's layers in some scenario, on cells like those it was trained on."""
 
     def used_predictors(self) -> list[Predictor]:
@@ -78,7 +79,7 @@ class UpperMap(Computed):
         self.chain, self.interpolate = chain, interpolate
 
     def at(self, places: Places) -> Values:
-        footprint = Footprint.of(places, self.chain.ground(places.environment))
+        footprint = self._footprint(places)
         (values,) = self.chain.suitability(footprint.centres).values()
         return footprint.blend(values) if self.interpolate else footprint.nearest(values)
 
@@ -87,10 +88,19 @@ class UpperMap(Computed):
 
     def novelty(self, places: Places) -> Values | None:
         """The upper level's own novelty in the nearest cell, if its model has such a map."""
-        footprint = Footprint.of(places, self.chain.ground(places.environment))
+        footprint = self._footprint(places)
         maps = self.chain.other_maps(footprint.centres, NOT_NOVELTY)
         values = maps.get((self.chain.species_[0], "novelty"))
         return None if values is None else footprint.nearest(values)
+
+    def has_intensity(self, points: Points, kind: str) -> bool:
+        """Whether its model's values say how many records to expect, and don't only rank places."""
+        centres = cast(Points, self._footprint(points).centres)
+        sample = Sample(centres, np.zeros(len(centres)), kind)
+        return self.chain.intensity(sample, self.chain.species_[0]) is not None
+
+    def _footprint(self, places: Places) -> "Footprint":
+        return Footprint.of(places, self.chain.own_environment(places.environment))
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,7 @@ class Footprint:
     weights: NDArray[np.float32]
 
     @classmethod
-    def of(cls, places: Places, upper: Ground) -> "Footprint":
+    def of(cls, places: Places, upper: LevelEnvironment) -> "Footprint":
         if ("footprint", upper.origin) not in places.memo:
             rows, columns, weights = _corners(places, upper.grid)
             gather = _window if isinstance(places, Cells) else _points
@@ -155,7 +165,9 @@ def _neighbours(position: Floats, size: int, wraps: bool) -> tuple[Indices, NDAr
     return np.clip(cells, 0, size - 1), weights * ((cells >= 0) & (cells < size))
 
 
-def _window(_: Places, upper: Ground, rows: Indices, columns: Indices) -> tuple[Places, Indices]:
+def _window(
+    _: Places, upper: LevelEnvironment, rows: Indices, columns: Indices
+) -> tuple[Places, Indices]:
     top, left = int(rows.min()), int(columns.min())
     window = Window(left, top, int(columns.max()) - left + 1, int(rows.max()) - top + 1)
     taps = (rows - top) * window.width + (columns - left)
@@ -163,7 +175,7 @@ def _window(_: Places, upper: Ground, rows: Indices, columns: Indices) -> tuple[
 
 
 def _points(
-    places: Places, upper: Ground, rows: Indices, columns: Indices
+    places: Places, upper: LevelEnvironment, rows: Indices, columns: Indices
 ) -> tuple[Places, Indices]:
     grid, cells = upper.grid, (rows * upper.grid.width + columns).reshape(4, -1)
     size = grid.width * grid.height
@@ -179,18 +191,17 @@ def _points(
     return centres, taps.reshape(4, -1)
 
 
-def _centres(upper: Ground, cells: Indices, time: Floats | None = None) -> Points:
+def _centres(upper: LevelEnvironment, cells: Indices, time: Floats | None = None) -> Points:
     x, y = upper.grid.centre_of(*np.divmod(cells, upper.grid.width))
     return Points(x, y, upper.grid.crs, upper, time)
 
 
-def _from_pool(upper: Ground, cells: Indices) -> Points:
+def _from_pool(upper: LevelEnvironment, cells: Indices) -> Points:
     """Cell centres that keep their predictors, since every fold and species needs the same ones."""
-    batches: list[tuple[Indices, Points]] = upper.cache.get("centres", [])
-    batches = batches if len(batches) < _MOST_BATCHES else []
+    batches = upper.centres[:] if len(upper.centres) < _MOST_BATCHES else []
     new = np.setdiff1d(cells, np.concatenate([cells[:0], *(own for own, _ in batches)]))
     if len(new) or not batches:
-        upper.cache["centres"] = batches = [*batches, (new, _centres(upper, new))]
+        upper.centres[:] = batches = [*batches, (new, _centres(upper, new))]
     pooled = np.concatenate([own for own, _ in batches])
     order = np.argsort(pooled)
     everything = Points.joined(*(points for _, points in batches))

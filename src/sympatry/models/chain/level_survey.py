@@ -16,7 +16,7 @@ from sympatry.data.records.records import Records, losses
 from sympatry.data.survey import Survey
 from sympatry.models.base import MIN_RECORDS
 from sympatry.models.chain.level import Level
-from sympatry.models.chain.level_grid import Ground, own_grid, source_of
+from sympatry.models.chain.level_grid import LevelEnvironment, own_grid, source_of
 from sympatry.models.chain.upper import Footprint
 from sympatry.models.scales.predictors import require_derivable
 
@@ -30,14 +30,14 @@ def level_survey(level: Level, survey: Survey) -> Survey:
     if level.layers is not None:
         require_choice("set of layers", level.layers, survey.environment.sources)
     source = source_of(level, survey.environment)
-    ground = Ground.under(survey.environment, source, own_grid(level, source))
-    assert ground.layers is not None
-    settled, scales = level.columns(ground.layers)
+    environment = LevelEnvironment.under(survey.environment, source, own_grid(level, source))
+    assert environment.layers is not None
+    settled, scales = level.columns(environment.layers)
     if not settled and not scales:
         raise InputError("it has no predictors.")
-    require_derivable(level.derived, ground.layers)
-    ground = replace(ground, layers=ground.layers.select(inputs_of(level, source)))
-    assert ground.layers is not None
+    require_derivable(level.derived, environment.layers)
+    environment = replace(environment, layers=environment.layers.select(inputs_of(level, source)))
+    assert environment.layers is not None
     records = _own_records(level, survey).filter(
         start=level.start,
         end=level.end,
@@ -45,12 +45,12 @@ def level_survey(level: Level, survey: Survey) -> Survey:
         max_precision_m=level.max_precision_m,
         where=level.where,
     )
-    cleaned = records.on_layers(ground.layers, one_per_cell=level.one_per_cell)
+    cleaned = records.on_layers(environment.layers, one_per_cell=level.one_per_cell)
     if level.thin_km:
         cleaned = cleaned.thin(level.thin_km, survey.seed)
     background = _background(level, survey, cleaned)
     return Survey(
-        cleaned, records, ground, tuple(settled), background, survey.seed, survey.other_records
+        cleaned, records, environment, tuple(settled), background, survey.seed, survey.other_records
     )
 
 
@@ -72,7 +72,7 @@ def require_usable(survey: Survey, species: Sequence[str]) -> None:
 def require_nested(lower: Survey, upper: Survey, upper_name: str) -> None:
     """Refuse a level that is coarser than the one above it, or that reaches beyond it."""
     below, above = lower.environment, upper.environment
-    assert isinstance(below, Ground) and isinstance(above, Ground)
+    assert isinstance(below, LevelEnvironment) and isinstance(above, LevelEnvironment)
     assert below.layers is not None and above.layers is not None
     opening = f"it is not nested in {upper_name!r}:"
     if below.grid.cell_km > 1.05 * above.grid.cell_km:
@@ -81,7 +81,7 @@ def require_nested(lower: Survey, upper: Survey, upper_name: str) -> None:
             f"{above.grid.cell_km:.3g} km. List the levels from coarse to fine, or set cell_size."
         )
     x, y = below.layers.random_points(_TRIAL_POINTS, seed=0)
-    static = replace(above, layers=above.layers.latest(), cache={})
+    static = replace(above, layers=above.layers.latest(), others={}, centres=[])
     footprint = Footprint.of(Points(x, y, below.grid.crs, below), static)
     outside = np.mean(footprint.weights.sum(axis=0) == 0)
     served = footprint.centres.table(above.layers.names)[0]
