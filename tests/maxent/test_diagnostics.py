@@ -7,6 +7,7 @@ import pytest
 from maxent.definition import simulate, training_points
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
+from sklearn.metrics import roc_auc_score
 
 from sympatry.evaluate.tuning import Tuner
 from sympatry.maxent import MaxEnt, shapley
@@ -132,3 +133,18 @@ def test_tuning_many_predictors_skips_hopeless_settings_and_chooses_as_the_whole
     assert tried.sum() < 44 and table.chosen.idxmax() == whole.argmin()
     assert chosen.aicc_ == pytest.approx(whole.min())
     np.testing.assert_allclose(table.score[tried], whole[tried])
+
+
+def test_tuning_many_predictors_by_folds_chooses_as_the_whole_grid(wide):
+    _, X, y = wide
+    X, folds = X.iloc[:, :16], np.arange(len(y)) % 2
+    tuner = Tuner(MaxEnt(), None, MaxEnt.fit)
+    table = tuner.by_folds(X, y.astype(float), folds, MaxEnt.predict_suitability)[1]
+
+    def scores(test):
+        fits = MaxEnt().path(X[~test], y[~test])
+        return [roc_auc_score(y[test], fit.decision_function(X[test])) for fit in fits]
+
+    whole, tried = np.mean([scores(folds == 0), scores(folds == 1)], axis=0), table.score.notna()
+    assert tried.sum() < 44 and table.chosen.idxmax() == whole.argmax()
+    np.testing.assert_allclose(table.score[tried], whole[tried], atol=1e-3)

@@ -32,6 +32,13 @@ def test_a_fit_large_enough_for_sampled_curvature_reaches_the_optimum():
     assert_optimal(MaxEnt().fit(X, y), X, y)
 
 
+def test_rows_that_repeat_as_on_coarse_cells_each_count():
+    X, y = simulate()
+    rows = np.random.default_rng(1).integers(len(y), size=4 * len(y))
+    X, y = X.iloc[rows].reset_index(drop=True), y[rows]
+    assert_optimal(MaxEnt("lqh").fit(X, y), X, y)
+
+
 def test_one_category_has_its_closed_form():
     X = pd.DataFrame({"soil": pd.Categorical(["clay"] * 10 + ["clay"] * 20 + ["sand"] * 80)})
     model = MaxEnt(output="raw").fit(X, np.repeat([1, 0], [10, 100]))

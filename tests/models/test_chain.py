@@ -214,6 +214,8 @@ def test_a_formula_names_the_upper_map_or_is_told_that_it_goes_unused(survey):
     named, unnamed = two("woodland * population_suitability"), two("woodland")
     assert list(named.variants()) == ["population", "summer"]
     assert len(unnamed.variants()) == 4
+    members = [QUICK, sy.GLM("woodland * population_suitability")]
+    assert len(sy.Chain(levels(sy.Ensemble(members), QUICK)[:2]).variants()) == 2
     for model, warned in (named, False), (unnamed, True):
         notes = model.fit(survey, species=BAT).tables(survey).get("notes", {"text": []})
         assert any("has no effect" in text for text in notes["text"]) == warned

@@ -64,8 +64,9 @@ def test_the_univariate_profile_is_maxents_training_gain(world):
     np.testing.assert_allclose(model.profiles_["log_likelihood"], expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("repeated", [0, 1500])
 @pytest.mark.parametrize("kind", ["binary", "count", "continuous"])
-def test_the_joint_profile_is_the_likelihood_of_a_quadratic_glm(kind):
+def test_the_joint_profile_is_the_likelihood_of_a_quadratic_glm(kind, repeated):
     rng = np.random.default_rng(3)
     radii, other = rng.normal(size=(3, 4000)), rng.normal(size=4000)
     eta = 0.3 * radii[1] - 0.1 * radii[1] ** 2 + 0.4 * other
@@ -74,7 +75,8 @@ def test_the_joint_profile_is_the_likelihood_of_a_quadratic_glm(kind):
         "count": (rng.poisson(np.exp(eta)), sm.families.Poisson()),
         "continuous": (5 + 3 * rng.normal(eta), sm.families.Gaussian()),
     }[kind]
-    y = y.astype(float)
+    rows = np.r_[repeated:4000, 4000 - repeated : 4000]
+    radii, other, y = radii[:, rows], other[rows], y[rows].astype(float)
     fits = [
         sm.GLM(y, np.column_stack([0 * x + 1, x, x**2, other, other**2]), family).fit()
         for x in radii
@@ -175,6 +177,19 @@ def test_foreseen_likelihoods_give_the_profiles_of_exact_fits(kind, monkeypatch)
     exact = profiles()
     assert quick[:2].argmax(axis=1).tolist() == [0, 2]
     np.testing.assert_allclose(quick, exact, atol=0.25, rtol=0.02)
+
+
+def test_the_search_reaches_the_best_of_all_choices_of_radii():
+    rng = np.random.default_rng(2)
+    radii = rng.normal(size=1500) + rng.normal(size=(3, 1, 1500)) + rng.normal(size=(3, 4, 1500))
+    y = (rng.random(1500) < 1 / (1 + np.exp(radii[0, 0] - radii[1, 3] + radii[2, 1] / 3))) * 1.0
+
+    def likelihood(choice):
+        x = radii[range(3), choice]
+        return sm.Logit(y, np.vstack([x, x**2, np.ones(1500)]).T).fit(disp=False).llf
+
+    profiles = joint_profiles(WorkingModel(list(radii), pd.DataFrame(), y, "binary"))
+    assert tuple(np.argmax(profiles, axis=1)) == max(np.ndindex(4, 4, 4), key=likelihood)
 
 
 @pytest.mark.parametrize("role", ["offset", "effort"])

@@ -23,19 +23,22 @@ _MOST_FOR_WHOLE_GRID = 15  # predictors
 _CLEAR_AICC, _CLEAR_SKILL = 15.0, 0.005
 
 
+def has_default_grid(estimator: BaseEstimator) -> bool:
+    return hasattr(estimator, "fitter")
+
+
 class Tuner:
     """Fits an estimator under every setting of a grid, by its `fitter` where it has one."""
 
     def __init__(
         self, estimator: BaseEstimator, grid: TuningGrid | None, fit: Callable[..., BaseEstimator]
     ) -> None:
-        has_path = hasattr(estimator, "fitter")
-        if not grid and not has_path:
+        if not grid and not has_default_grid(estimator):
             raise InputError(
                 f"Only MaxEnt has a default tuning grid. Give {type(estimator).__name__} one, "
                 "as tuning_grid = { parameter = [values] }."
             )
-        self.on_path = has_path and set(grid or {}) <= set(MAXENT_GRID)
+        self.on_path = has_default_grid(estimator) and set(grid or {}) <= set(MAXENT_GRID)
         self.grid, current = dict(grid or MAXENT_GRID), estimator.get_params()
         for name in self.grid:
             require_choice("parameter to tune", name, current)

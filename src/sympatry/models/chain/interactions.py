@@ -91,7 +91,7 @@ def _strengths(surfaces: Floats, model: Model) -> Floats:
 
     Where a model does not say what its link is, it is the one under which some pair adds up best.
     """
-    output = getattr(getattr(model, "estimator_", None), "output", None)
+    output = getattr(model.needs().estimator, "output", None)
     left = []
     for name in [output] if output in _LINKS else _LINKS:
         with np.errstate(all="ignore"):

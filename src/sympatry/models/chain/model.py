@@ -17,14 +17,14 @@ from sympatry.core.tables import Tables
 from sympatry.data.derived import Focal
 from sympatry.data.places import Environment, Places, Points, Predictor, name_of
 from sympatry.data.rasters.grid import Grid
-from sympatry.data.screening import Screening
 from sympatry.data.survey import Sample, Survey
 from sympatry.data.units import unit_profile
 from sympatry.evaluate.metrics import Values
+from sympatry.evaluate.tuning import has_default_grid
 from sympatry.maps.projection import Maps
-from sympatry.maxent import MaxEnt
 from sympatry.models.adapters import required_columns
 from sympatry.models.base import Model, fitted
+from sympatry.models.chain import paper
 from sympatry.models.chain.level import Level, lineage, linked
 from sympatry.models.chain.level_grid import (
     LevelEnvironment,
@@ -45,11 +45,10 @@ from sympatry.models.chain.upper import NOT_NOVELTY, LevelModel, UpperMap, map_n
 from sympatry.models.needs import Needs
 from sympatry.models.scales import MultiScale
 from sympatry.models.scales.model import SEARCHES
-from sympatry.models.sdm import SDM, make_logistic
+from sympatry.models.sdm import as_model, make_logistic
 
 SEQUENTIAL, SINGLE, POST_HOC = APPROACHES = ("sequential", "single", "post-hoc")
 PROTOCOLS = ("nested", "paper")
-PAPER_SCREENING = Screening(vif=3.0)
 
 
 @storable(
@@ -249,7 +248,7 @@ class Chain(LevelModel):
         self.source_grid_, self.grid_ = source.grid, own_grid(level, source)
         self.inputs_ = inputs_of(level, source)
         leaky = self.protocol == "paper" and bool(survey.withheld)
-        informing = _whole(survey) if leaky else survey
+        informing = paper.whole(survey) if leaky else survey
 
         def map_of(upper: Level, interpolate: bool) -> UpperMap:
             chain = self.at(upper.name, SEQUENTIAL if interpolate else SINGLE)
@@ -263,7 +262,7 @@ class Chain(LevelModel):
         training = self.training(survey)
         search = self._search(training)
         if leaky:
-            search = _settled(fitted(self, informing, self.species_).model_)
+            search = paper.settled(fitted(self, informing, self.species_).model_)
         with _naming(level):
             self.model_ = fitted(search, training, self.species_)
         self.predictors_ = list(search.survey_at(training, self.model_.radii_).predictors)
@@ -280,11 +279,9 @@ class Chain(LevelModel):
 
     def _names_upper_map(self, level: Level) -> bool:
         """Whether its model, as by a formula, cannot be fitted without the map above it."""
-        model = self._inner(level)
-        if level.under is None or not isinstance(model, SDM):
-            return False
-        named = [*(model.predictors or ()), *required_columns(model.estimator, [])]
-        return map_name(level.under) in named
+        return level.under is not None and any(
+            map_name(level.under) in _named_by(leaf) for leaf in self._inner(level).leaves()
+        )
 
     def _is_product(self) -> bool:
         return self.approach == POST_HOC and bool(self.above_)
@@ -315,11 +312,12 @@ class Chain(LevelModel):
         return MultiScale(scales, self._inner(level), search, [*map(name_of, settled)])
 
     def _inner(self, level: Level) -> Model:
-        model = level.model
-        if not isinstance(model, Model):
-            tuned = model is None or isinstance(model, MaxEnt)
-            screening = PAPER_SCREENING if self.protocol == "paper" else None
-            model = SDM(model, screening=screening, tune="aicc" if tuned else False)
+        model = as_model(level.model)
+        if model is not level.model:  # an estimator alone gets the chain's defaults
+            model.set_params(
+                screening=paper.SCREENING if self.protocol == "paper" else None,
+                tune="aicc" if has_default_grid(model.needs().estimator) else False,
+            )
         if self.protocol == "paper":
             make_logistic(model := clone(model))
         return model
@@ -333,28 +331,14 @@ def _naming(level: Level) -> Iterator[None]:
         raise type(fault)(f"Level {level.name!r}: {fault}") from None
 
 
+def _named_by(model: Model) -> list[str]:
+    listed = model.get_params(deep=False).get("predictors") or ()
+    return [*listed, *required_columns(model.needs().estimator, [])]
+
+
 def _with_map(survey: Survey, upper: UpperMap) -> Survey:
     predictors = (*survey.predictors, upper)
     return replace(survey, predictors=predictors, protected=frozenset({upper.name}))
-
-
-def _whole(survey: Survey) -> Survey:
-    """The survey with its test folds put back, which only the paper's protocol may do."""
-    return survey.once("nothing withheld", lambda: replace(survey, withheld=(), bootstrap=None))
-
-
-def _settled(search: MultiScale) -> MultiScale:
-    """Unfitted, but with the radii, predictors and tuning that it arrived at."""
-    scales = [replace(own, radii_km=[search.radii_[own.name]]) for own in search.scales]
-    model, inner = search.model, search.model_
-    if isinstance(inner, SDM):
-        model = clone(inner).set_params(
-            estimator=clone(inner.estimator_),
-            predictors=[name_of(key) for key in inner.predictors_],
-            screening=inner.screening and Screening(outliers=inner.screening.outliers),
-            tune=False,
-        )
-    return MultiScale(scales, model, search.search, search.predictors)
 
 
 def _raw_table(predictors: Sequence[Predictor], sample: Sample) -> pd.DataFrame:

@@ -8,20 +8,16 @@ from sympatry.data.places import name_of
 from sympatry.data.survey import Survey
 from sympatry.evaluate.metrics import MAXSSS, threshold_scores
 from sympatry.formula import formula_variables
+from sympatry.models.chain import paper
 from sympatry.models.chain.interactions import interaction_tables
 from sympatry.models.chain.upper import LevelModel
 from sympatry.models.thresholds import split_predictions
-
-PAPER_NOTE = (
-    "These scores follow the paper's protocol: scales, screening, tuning and upper levels were "
-    "settled on all the records, the test folds included, so the scores flatter the model."
-)
 
 
 def chain_tables(chain: LevelModel, survey: Survey) -> Tables:
     parts = [{"levels": pd.DataFrame([_summary(chain, survey)])}]
     if chain.protocol == "paper":
-        parts.append(note(Code.PAPER_PROTOCOL, PAPER_NOTE))
+        parts.append(note(Code.PAPER_PROTOCOL, paper.NOTE))
     if chain.approach == "post-hoc" and chain.above_:
         return merged(parts)
     (species,), predictors = chain.species_, chain.used_predictors()
@@ -43,7 +39,7 @@ def chain_tables(chain: LevelModel, survey: Survey) -> Tables:
 
 
 def _unused_map(chain: LevelModel) -> list[str]:
-    formula = getattr(getattr(chain.model_.model_, "estimator_", None), "formula", None)
+    formula = getattr(chain.model_.model_.needs().estimator, "formula", None)
     return [
         f"The formula does not name {upper.name}, so the level above has no effect on this one."
         for upper in chain.above_

@@ -2,20 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from sympatry.core.errors import FitError, InputError, listing, require_choice
 from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables, merged
 from sympatry.data.derived import Derivation
-from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Places, Predictor, name_of
 from sympatry.data.rasters.layer_names import match
 from sympatry.data.survey import Sample, Survey
@@ -25,12 +22,12 @@ from sympatry.maps.projection import Maps
 from sympatry.models.base import Model, fitted, require_records
 from sympatry.models.needs import Needs, named_layers
 from sympatry.models.scales.predictors import Scaled, Scales, require_derivable
+from sympatry.models.scales.profiles import Profile, table_of
 from sympatry.models.scales.search import joint_profiles, univariate_profiles
 from sympatry.models.scales.working_model import WorkingModel
 from sympatry.models.sdm import as_model
 
 SEARCHES = ("joint", "univariate")
-PLAUSIBLE_DROP = 1.92  # half the 95% point of chi-squared with one degree of freedom
 
 
 @storable("models.MultiScale", holds="profiles_ radii_ model_")
@@ -128,45 +125,36 @@ class MultiScale(Model):
         return merged([self.model_.tables(self.survey_at(survey, self.radii_)), own])
 
     def _learn(self, survey: Survey) -> None:
-        tables = self._search(survey, self.scales)
+        profiles = self._search(survey, self.scales)
         if self.search == "joint":
-            tables = self._beyond_edges(survey, tables)
-        self.profiles_ = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-        self.radii_ = {
-            scales.name: _chosen(table) for scales, table in zip(self.scales, tables, strict=True)
-        }
-        self.model_ = fitted(
-            as_model(self.model), self.survey_at(survey, self.radii_), self.species_
-        )
+            profiles = self._beyond_edges(survey, profiles)
+        self.profiles_ = table_of(profiles)
+        self.radii_ = {own.scales.name: own.chosen_km for own in profiles}
+        training = self.survey_at(survey, self.radii_)
+        self.model_ = fitted(as_model(self.model), training, self.species_)
 
     def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         return self.model_.suitability(places, species)
 
-    def _beyond_edges(self, survey: Survey, profiles: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    def _beyond_edges(self, survey: Survey, profiles: list[Profile]) -> list[Profile]:
         """Search on where a profile still climbs at its end. Only a clearly better radius wins."""
-        layers = survey.environment.layers
-        wider = [_widened(*pair, layers) for pair in zip(self.scales, profiles, strict=True)]
+        wider = [own.widened(survey.environment.layers) for own in profiles]
         if wider == self.scales:
             return profiles
         start = [
-            own.radii_km.index(_chosen(table)) for own, table in zip(wider, profiles, strict=True)
+            scales.radii_km.index(own.chosen_km)
+            for scales, own in zip(wider, profiles, strict=True)
         ]
         found = self._search(survey, wider, start)
-        for given, table in zip(self.scales, found, strict=True):
-            if not table["plausible"][table["radius_km"].isin(given.radii_km)].any():
-                return found
-        return profiles
+        pairs = zip(self.scales, found, strict=True)
+        stands = all(set(given.radii_km) & set(own.plausible_km) for given, own in pairs)
+        return profiles if stands else found
 
     def _search(
         self, survey: Survey, scales: Sequence[Scales], start: Sequence[int] | None = None
-    ) -> list[pd.DataFrame]:
-        return [*map(_profile, scales, self._likelihoods(survey, scales, start))]
-
-    def _likelihoods(
-        self, survey: Survey, scales: Sequence[Scales], start: Sequence[int] | None
-    ) -> list[Floats]:
+    ) -> list[Profile]:
         if all(len(own.radii_km) == 1 for own in scales):
-            return [np.zeros(1)] * len(scales)
+            return [Profile(own, np.zeros(1)) for own in scales]
         (species,), fixed = self.species_, self._fixed(survey)
         sample, focals = survey.sample(species), [own.candidates() for own in scales]
         require_records(sample, species)
@@ -178,18 +166,20 @@ class MultiScale(Model):
             raise FitError(f"No record of {species} has a value of every predictor.")
         sample = sample.take(complete)
         require_records(sample, species)
-        candidates = [table[[one.name for one in own]].to_numpy().T for own in focals]
+        candidates = [np.array([table[one.name].to_numpy() for one in own]) for own in focals]
         if self.search == "univariate":
-            return univariate_profiles(candidates, sample.response, sample.kind)
-        others = table[[name_of(key) for key in fixed]]
-        shift = others.pop(offset).to_numpy(np.float64) if offset else 0.0
-        model = WorkingModel(candidates, others, sample.response, sample.kind, shift)
-        return joint_profiles(model, start)
+            likelihoods = univariate_profiles(candidates, sample.response, sample.kind)
+        else:
+            others = table[[name_of(key) for key in fixed]]
+            shift = others.pop(offset).to_numpy(np.float64) if offset else 0.0
+            model = WorkingModel(candidates, others, sample.response, sample.kind, shift)
+            likelihoods = joint_profiles(model, start)
+        return [*map(Profile, scales, likelihoods)]
 
     def _of_visits(self, sample: Sample) -> tuple[list[str], str | None]:
         """The model's columns of effort, which would pass for habitat, and which is its offset."""
         model = as_model(self.model)
-        estimator = getattr(model, "estimator", None)
+        estimator = model.needs().estimator
         offset = getattr(estimator, "offset", None)
         named = [getattr(model, "effort", None), getattr(estimator, "effort", None), offset]
         names = [name for own in named for name in as_list(own) if sample.points.has(name)]
@@ -209,37 +199,3 @@ class MultiScale(Model):
             Scaled(own.name, replace(own.candidates()[0], radius_km=radii[own.name]))
             for own in self.scales
         ]
-
-
-def _widened(scales: Scales, profile: pd.DataFrame, layers: Layers | None) -> Scales:
-    """With further radii past the end, if the only plausible one lies there."""
-    radii, plausible = list(scales.radii_km), np.flatnonzero(profile["plausible"]).tolist()
-    if layers is None or len(radii) == 1 or plausible not in ([0], [len(radii) - 1]):
-        return scales
-    # A disc that spans much of the map is a trend across it, and no longer a neighbourhood.
-    widest_km = min(layers.grid.shape) * layers.grid.cell_km / 4
-    beyond = [0, radii[0] / 2] if plausible == [0] else [2 * radii[-1], 4 * radii[-1]]
-    for radius in beyond:
-        with suppress(InputError):  # it reaches no neighbour, or passes a limit
-            wider = replace(scales, radii_km=[*scales.radii_km, radius])
-            layers.derive(wider.candidates())
-            scales = wider if radius <= widest_km else scales
-    return scales
-
-
-def _chosen(profile: pd.DataFrame) -> float:
-    return float(profile["radius_km"][profile["chosen"]].item())
-
-
-def _profile(scales: Scales, likelihoods: Floats) -> pd.DataFrame:
-    drop = likelihoods - likelihoods.max()
-    return pd.DataFrame(
-        {
-            "predictor": scales.name,
-            "radius_km": scales.radii_km,
-            "log_likelihood": drop,
-            "support": softmax(drop),
-            "plausible": drop > -PLAUSIBLE_DROP,
-            "chosen": np.arange(len(drop)) == drop.argmax(),
-        }
-    )

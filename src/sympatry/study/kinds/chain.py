@@ -12,7 +12,7 @@ from sympatry.data.formats.tables import Table
 from sympatry.data.records.records import Records
 from sympatry.data.records.species_columns import file_species
 from sympatry.models import Chain, Level, Model
-from sympatry.models.chain.model import PAPER_SCREENING
+from sympatry.models.chain import paper
 from sympatry.study.config.reader import Reader
 from sympatry.study.config.sections import (
     DerivedSection,
@@ -109,7 +109,7 @@ def _with_defaults(section: ModelSection, protocol: str, reader: Reader) -> Mode
         section = section if settled else section.model_copy(update={"tune": "aicc"})
     if protocol == "paper" and reader.screening == ScreeningSection():
         reader = copy.copy(reader)
-        reader.screening = ScreeningSection(vif=PAPER_SCREENING.vif)
+        reader.screening = ScreeningSection(vif=paper.SCREENING.vif)
     return section.build(reader)
 
 
