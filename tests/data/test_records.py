@@ -177,6 +177,14 @@ def test_a_slip_in_a_column_of_numbers_does_not_make_it_categorical():
         records.with_predictors(["rain"])
 
 
+def test_a_unit_in_every_cell_does_not_make_a_measurement_categorical():
+    rain = [f"{900 + 7 * n}.5 mm" for n in range(12)]
+    records = Records.read(placed(rain=rain, mown=["1 yr", "5 yr"] * 6), keep=True)
+    assert records.with_predictors(["mown"]).columns["mown"].dtype == "category"
+    with pytest.raises(InputError, match=r"'900\.5 mm' is not a number"):
+        records.with_predictors(["rain"])
+
+
 def test_filters_on_precision_and_on_any_column():
     frame = placed(precision=["10", "2km", "", "100"], basis=["HUMAN_OBSERVATION", "b", "b", "c"])
     records = Records.read(frame.assign(height=[1, 2, 3, None]), keep=["basis", "height"])

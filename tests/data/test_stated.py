@@ -287,6 +287,32 @@ def test_a_file_that_lacks_its_last_bytes_is_refused_at_once(tmp_path, name):
         Layers.open(path)
 
 
+@pytest.mark.parametrize("form", ["PCRaster", "raw", "raw upside down", "mosaic", "nested mosaic"])
+def test_a_short_file_that_gdal_would_fill_with_zeros_is_refused(tmp_path, form):
+    whole, path, body = write(tmp_path / "a.tif", RAMP), tmp_path / "a.vrt", tmp_path / "a.raw"
+    if form == "PCRaster":
+        rasterio.shutil.copy(whole, path := body, driver=form, PCRASTER_VALUESCALE="VS_SCALAR")
+    elif form.startswith("raw"):
+        start, line = (8, 48) if form == "raw" else (8 + 7 * 48, -48)
+        body.write_bytes(bytes(8) + RAMP[:: np.sign(line)].tobytes())
+        path.write_text(
+            '<VRTDataset rasterXSize="12" rasterYSize="8"><GeoTransform>10,.5,0,44,0,-.5'
+            '</GeoTransform><VRTRasterBand dataType="Float32" band="1" subClass="VRTRawRasterBand">'
+            f'<SourceFilename relativeToVRT="1">a.raw</SourceFilename><ImageOffset>{start}'
+            f"</ImageOffset><LineOffset>{line}</LineOffset></VRTRasterBand></VRTDataset>"
+        )
+    else:
+        rasterio.shutil.copy(whole, body, driver="ENVI")
+        rasterio.shutil.copy(body, path, driver="VRT")
+        if form == "nested mosaic":
+            outer = path.read_text().replace("a.raw", "a.vrt")
+            (path := tmp_path / "b.vrt").write_text(outer)
+    assert_allclose(Layers.open(path, crs=4326).read()[0], RAMP)
+    body.write_bytes(body.read_bytes()[:-1])
+    with pytest.raises(InputError, match=r"a\.raw is incomplete"):
+        Layers.open(path, crs=4326)
+
+
 @pytest.mark.parametrize("word", ["-nan", "1.#QNAN", "none", "inf", "-"])
 def test_a_word_anywhere_in_an_ascii_grid_is_refused(tmp_path, word):
     head = "ncols 1000\nnrows 100\nxllcorner 0\nyllcorner 0\ncellsize 0.1\n"

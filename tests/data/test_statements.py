@@ -59,13 +59,27 @@ def test_a_column_that_looks_like_a_response_is_a_question(saved, column, cells,
         ("presente", "assente"),
         ("Pos", "Neg"),
         ("Presence point", "Random point"),
+        ("aanwezig", "afwezig"),
+        ("gezien", "niet gezien"),
+        ("obecny", "nieobecny"),
+        ("tak", "nie"),
+        ("igen", "nem"),
+        ("närvarande", "frånvarande"),
+        ("присутствует", "отсутствует"),
+        ("havaittu", "ei havaittu"),
+        ("出现", "未出现"),
     ],
 )
 def test_two_opposed_words_are_a_question(saved, words):
-    source = saved(placed(finding=list(words) * 3).to_csv(index=False))
+    source = saved(placed(finding=np.repeat(words, 30)).to_csv(index=False))
     with pytest.raises(InputError, match="'finding' may tell presences from absences"):
         Records.read(source)
-    assert len(Records.read(source, presence_only=True).used) == 6
+    assert len(Records.read(source, presence_only=True).used) == 60
+
+
+def test_a_word_that_repeats_its_heading_is_a_question():
+    with pytest.raises(InputError, match="'Obecność' may tell"):
+        Records.read(placed(Obecność=["obecny", "brak"]))
 
 
 def test_absences_far_below_the_presences_are_found(saved):
@@ -83,6 +97,9 @@ def test_absences_far_below_the_presences_are_found(saved):
         {"Elev_m": [0, 0, 12, 300], "depth.max": [0, 0, 5, 30]},
         {"kind": ["native", "non-native"] * 2, "method": ["bat detector", "net"] * 2},
         {"stage": ["f", "m", "f", "a"]},
+        {"gender": ["male", "female"] * 2, "stage": ["adult", "subadult"] * 2},
+        {"cover": ["woodland", "grassland"] * 2, "area_name": ["North plot", "South plot"] * 2},
+        {"county": ["Kent", "Sussex"] * 2, "geslacht": ["man", "vrouw"] * 2},
         {"errors": [0, 0, 0, 0]},
         {"occ": 1, "limestone": [0, 1, 0, 1]},
         {"gbifID": [7, 9, 11, 20], "repatriated": ["true", "false"] * 2},

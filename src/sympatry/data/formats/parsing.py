@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable
+from os.path import commonprefix
 from typing import TypeAlias
 
 import numpy as np
@@ -41,6 +42,10 @@ def one_spelling(text: pd.Categorical, preferred: Iterable[object] = ()) -> pd.C
     commonest_last = text.value_counts().sort_values(kind="stable").index
     spelling = {label_key(str(label)): str(label) for label in [*commonest_last, *preferred]}
     return relabel(text.codes, [spelling[label_key(label)] for label in text.categories])
+
+
+def shared_ending(labels: Iterable[str]) -> str:
+    return commonprefix([label[::-1] for label in labels])[::-1]  # noqa: RUF071 (they are no paths)
 
 
 def is_value(label: str) -> bool:

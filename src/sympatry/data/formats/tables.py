@@ -29,6 +29,7 @@ TableSource: TypeAlias = PathLike | pd.DataFrame
 Values: TypeAlias = Floats | pd.Categorical
 
 _DAMAGE = (pa.ArrowException, UnicodeError, JSONDecodeError)
+_FEW_CLASSES = 10
 _NO_NUMBER = "is not a number. Correct it, or empty the cell if the value is unknown"
 
 
@@ -243,9 +244,12 @@ def _distinct(header: list[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _mostly_numbers(text: pd.Categorical) -> bool:
+    """Also as limits, such as <5, and, if there are too many for classes, all with one unit."""
     counts = text.value_counts()
     filled = counts[[parsing.is_value(label) for label in counts.index]]
-    numeric = [numbers.is_number(re.sub("^[<>~]", "", label)) for label in filled.index]
+    unit = parsing.shared_ending(filled.index).lstrip("0123456789.,")
+    bare = filled.index.str.removesuffix(unit) if len(filled) > _FEW_CLASSES else filled.index
+    numeric = [numbers.is_number(re.sub("^[<>~]", "", label)) for label in bare]
     return bool(2 * filled[numeric].sum() >= filled.sum())
 
 

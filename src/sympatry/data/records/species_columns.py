@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,10 @@ _TALLY = re.compile(
 _LABELS = {*columns.SITE, *columns.DATE, *columns.YEAR, *columns.MONTH, *columns.REMARKS, "day"}
 _IDENTIFIER = re.compile(r".*(?:[ _.](?i:id)|[a-z]I[Dd])|(?i:[fu]|object|grid|cell|point)(?i:id)")
 _HINT = re.compile(r"(?i)pres(?!s|erv)|abse|pr.?ab|detect")
-# How a word for one of two findings starts, and the words that turn a finding round.
+# How a word for one of two findings starts, and how most of Europe says no.
 _SIDE = re.compile(r"pres(?:en|$)|absen|pos(?:itiv|$)|neg(?:ativ|$)|occurrence|bg$|available$")
-_NEGATION = re.compile(r"(?i)^(?:no[nt]?|nicht|niet|kein\w*|pas|n[aã]o)[ _]")
+_NO = re.compile("n[eiou][eijm]?|нет?|ні")
+_LONGEST_NEGATION = 6  # letters, as in "nicht" or "keine"
 _CODE = re.compile(r"(?i)(?:sp|spp|species)[ _.]?\w{1,3}")
 
 
@@ -150,7 +152,7 @@ def worth_judging(table: Table, unclaimed: list[str], are_presences: bool = Fals
         cells = [cell for cell in table.preview(column) if parsing.is_value(cell)]
         fits = 2 * sum(map(responses.is_finding, cells)) >= len(cells)
         is_hinted = not are_presences or _HINT.search(" ".join([column, *cells]))
-        return bool(is_hinted) and (fits or _is_amount(column) or _are_opposed(set(cells), 1))
+        return bool(is_hinted) and (fits or _is_amount(column) or len(set(cells)) <= 3)
 
     return list(filter(is_worth, unclaimed))
 
@@ -166,7 +168,7 @@ def possible_responses(table: Table, candidates: list[str]) -> list[str]:
             return bool(is_hinted or (np.nanmin(values) < 0 and not _describes_sites(column)))
         if (kind := _kind(table, column)) not in ("binary", "count", "amount"):
             is_text = not (parsing.holds_numbers(table[column]) or _is_label(column))
-            return is_text and _are_opposed(table.text(column).categories)
+            return is_text and _is_flag(column, table.text(column).categories)
         measures_sites = _describes_sites(column) or _OF_SITES.fullmatch(columns.first_word(column))
         is_exempt = _is_label(column) if kind == "binary" else measures_sites
         has_finds = bool((values > 0).any())
@@ -210,13 +212,30 @@ def _kind(table: Table, column: str) -> str | None:
     return kind if looks_it.get(kind, True) else "other"
 
 
-def _are_opposed(labels: Collection[str], fewest: int = 2) -> bool:
-    """Whether a column's few words may be two findings, as "caught" and "not caught" are."""
-    if not fewest <= len(labels) <= 3:
+def _is_flag(column: str, labels: Collection[str]) -> bool:
+    """Whether a column's few words may say yes and no, in any language."""
+    if not 2 <= len(labels) <= 3 or len(words := set(map(columns.folded, labels))) < 2:
         return False
-    words = set(map(columns.folded, labels))
-    denied = {columns.folded(_NEGATION.sub("", own)) for own in labels if _NEGATION.match(own)}
-    return bool(denied & words) or any(map(_SIDE.match, words))
+    if any(map(_SIDE.match, words)):
+        return True
+    if _describes_sites(column):
+        return False
+    # One word is a bare no, or repeats the heading, as "obecny" does under "obecność".
+    heading = columns.heading_key(column)
+    if any(_NO.fullmatch(word) or (word[4:] and word[:5] == heading[:5]) for word in words):
+        return True
+    return any(_are_opposed(*pair) for pair in combinations(labels, 2))
+
+
+def _are_opposed(one: str, other: str) -> bool:
+    """Whether two labels differ only in a short start: caught, not caught; aanwezig, afwezig."""
+    shorter, longer = sorted(map(columns.folded, (one, other)), key=len)
+    stem = parsing.shared_ending([shorter, longer])
+    if not stem.isalpha() or _OF_SITES.fullmatch(stem) or _TALLY.fullmatch(stem):  # male, female
+        return False
+    is_negated = stem == shorter != longer and len(stem) > 1
+    are_akin = len(stem) > 4 and (one + other).isalpha() and shorter != longer
+    return (is_negated or are_akin) and len(longer) - len(stem) <= _LONGEST_NEGATION
 
 
 def _is_amount(column: str) -> bool:
