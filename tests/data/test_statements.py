@@ -276,6 +276,14 @@ def test_na_is_a_species_unless_it_stands_among_scientific_names():
     assert "NA" in Records.read(placed(species=["NA", "Parus major"]), exact_names=True).species
 
 
+def test_a_survey_that_is_read_as_presences_says_so():
+    survey = placed(present=[1, 0, 0])
+    said = Records.read(survey).reading.unused_absences
+    assert "the 2 of its 3 rows that 'present' marks" in said and "response = 'present'" in said
+    assert not Records.read(survey, response="present").reading.unused_absences
+    assert not Records.read(placed(present=[1] * 99 + [0])).reading.unused_absences
+
+
 def test_the_reading_tells_each_role_the_crs_and_the_losses():
     frame = placed(year=2019, count=[1, 0, 2], rain=[1, 2, None], note="", geodeticDatum="WGS84")
     reading = Records.read(frame, keep=["rain"]).with_predictors(["rain"]).reading

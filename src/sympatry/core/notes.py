@@ -17,6 +17,7 @@ class Code(StrEnum):
 
     # Data
     INPUT_READ = auto()
+    ABSENCES_UNUSED = auto()
     RECORDS_LEFT_OUT = auto()
     SITES_LEFT_OUT = auto()
     SITES_FAR_AWAY = auto()

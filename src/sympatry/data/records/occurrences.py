@@ -14,7 +14,7 @@ from sympatry.data.formats.dates import Dates, read_dates
 from sympatry.data.formats.parsing import Mask
 from sympatry.data.formats.tables import Table, Values
 from sympatry.data.records import cleaning, coordinates, responses, species_columns, visits
-from sympatry.data.records.roles import Request, Roles, find_roles
+from sympatry.data.records.roles import STATUS, Request, Roles, find_roles
 
 MAX_RECORDS = 100_000_000
 _COLUMNS = ["row", "species", "x", "y", "response", "time", "precision_m", "group", "reason"]
@@ -32,6 +32,19 @@ class Reading:
     crs: CRS | None  # of the coordinates as they were read
     crs_reason: str
     left_out: dict[str, int] = field(default_factory=dict)  # records, by reason
+
+    @property
+    def unused_absences(self) -> str:
+        """A caution if the table looks like a survey, but was read as presences; else nothing."""
+        count = self.left_out.get(cleaning.ABSENCE, 0)
+        if count < species_columns.MANY * self.rows:
+            return ""
+        marking = [column for column, role in self.roles.items() if role == STATUS]
+        return (
+            f"{self.source} was read as presence-only, so the {count:,} of its {self.rows:,} rows "
+            f"that {listing(marking)} marks as absences were left out. To model presences against "
+            f"absences, set response = {marking[0]!r} (with fit, --response)."
+        )
 
 
 class Occurrences(NamedTuple):

@@ -10,6 +10,8 @@ from sympatry.data.formats.tables import Table, is_unnamed
 from sympatry.data.rasters.layer_names import as_names
 from sympatry.data.records import cleaning, coordinates, responses, species_columns, visits
 
+STATUS = "presence or absence"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -56,7 +58,7 @@ class Roles:
         return (
             dict.fromkeys(self.kept.values(), "kept")
             | self.quality
-            | dict.fromkeys(self.status, "presence or absence")
+            | dict.fromkeys(self.status, STATUS)
             | dict.fromkeys(self.naming, "species")
             | dict.fromkeys(self.wide, "response of one species")
             | {c: f"{name} of one visit" for name, own in self.per_visit.items() for c in own}

@@ -43,7 +43,8 @@ def write(section: Section, results: Results) -> None:
             "point-process model with its gains on 39 to 199 randomly shifted and rotated copies "
             "of the layers."
         )
-    for note in results.rows("notes", species="", level="failure"):
+    failures = results.rows("notes", species="", level="failure")
+    for note in (*failures, *results.rows("notes", code=Code.ABSENCES_UNUSED)):
         section.finding(note["text"], caution=True)
     if run_summary.validation(results) == "random" and "fold_metrics" in results.tables:
         section.finding(
