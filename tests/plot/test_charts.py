@@ -28,14 +28,14 @@ CHARTS = [
 
 
 def texts(figure):
-    return {text.strip() for text in ElementTree.fromstring(figure.rendered("svg")).itertext()}
+    return {text.strip() for text in ElementTree.fromstring(figure.svg()).itertext()}
 
 
 @pytest.mark.parametrize("chart", CHARTS)
 @pytest.mark.parametrize("values", [[], [0, 0], [np.nan, np.nan], [1e-12, np.inf, None, 2e-12]])
 def test_any_values_give_a_well_formed_figure(chart, values):
     table = pd.DataFrame({"x": range(len(values)), "y": values, "name": "<&>"})
-    drawing = ElementTree.fromstring(chart(table).rendered("svg"))
+    drawing = ElementTree.fromstring(chart(table).svg())
     paths = " ".join(element.get("d", "") for element in drawing.iter())
     assert "nan" not in paths
     assert "inf" not in paths
@@ -51,10 +51,10 @@ def test_names_are_never_read_as_formulas():
     )
 
 
-def test_files_suit_a_journal_and_never_vary(monkeypatch):
+def test_files_suit_a_journal_and_never_vary(monkeypatch, tmp_path):
     def files():
         figure = charts.bars(pd.DataFrame({"name": ["a"], "y": 1.0}), "name", "y")
-        return [figure.rendered(form) for form in ("png", "pdf", "svg")]
+        return [figure.save(tmp_path / f"a.{form}").read_bytes() for form in ("png", "pdf", "svg")]
 
     png, pdf, svg = first = files()
     assert Image.open(io.BytesIO(png)).info["dpi"] == pytest.approx((300, 300), abs=0.01)
@@ -134,7 +134,7 @@ def test_a_response_curve_has_titles_a_band_and_marks_where_the_records_lie():
 @pytest.mark.parametrize("unit", [1, 1e9])
 def test_a_finished_figure_has_its_text_where_matplotlib_would_put_it(chart, unit):
     def placed_texts(figure):
-        texts = ElementTree.fromstring(figure.rendered("svg")).findall(".//{*}text")
+        texts = ElementTree.fromstring(figure.svg()).findall(".//{*}text")
         places = (re.findall(r"-?[\d.]+", text.get("transform")) for text in texts)
         return sorted(
             (text.text, *map(float, own)) for text, own in zip(texts, places, strict=True)
@@ -147,3 +147,11 @@ def test_a_finished_figure_has_its_text_where_matplotlib_would_put_it(chart, uni
     for ours, theirs in zip(placed_texts(finished), placed_texts(chart(table)), strict=True):
         assert ours[0] == theirs[0]
         assert ours[1:] == pytest.approx(theirs[1:], abs=3)  # points: a tick's length
+
+
+def test_a_figure_gives_its_svg_and_refuses_a_format_that_it_cannot_write(tmp_path):
+    figure = charts.bars(pd.DataFrame({"name": ["a"], "y": 1.0}), "name", "y")
+    assert figure.svg().startswith("<svg")
+    with pytest.raises(InputError, match="docx"):
+        figure.save(tmp_path / "figure.docx")
+    assert not list(tmp_path.iterdir())

@@ -63,7 +63,7 @@ def test_a_flat_or_empty_map_is_drawn(tmp_path, value):
         tmp_path, {(k, "present"): [[value] * 4] for k in ("suitability", "sd", "x")}
     ):
         assert (colours(view)[0][0] is None) == np.isnan(value)
-    assert b">nan<" not in journal_maps([view.panel()]).rendered("svg")
+    assert ">nan<" not in journal_maps([view.panel()]).svg()
 
 
 def test_the_slightest_extrapolation_shows(tmp_path):
@@ -131,7 +131,8 @@ def test_a_place_is_limited_by_the_broadest_level_that_leaves_it_out(tmp_path):
         rows.append(names | {"path": f"{level}.tif", "under": under})
     table = pd.DataFrame(rows)
     levels = table.assign(level=table["model"], approach="sequential")
-    region, *_, roost = views(Results(tmp_path, {"maps": table, "levels": levels}, {}), rows, 100)
+    run = {"variants": {"bat": list(ranges)}}
+    region, *_, roost = views(Results(tmp_path, {"maps": table, "levels": levels}, run), rows, 100)
     at = "{} level".format
     assert meanings(roost) == [
         *(at("region"), "none: suitable", at("summer"), at("summer"), at("roost"), "none: suitable")

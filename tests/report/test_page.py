@@ -214,8 +214,8 @@ def test_figures_are_drawn_alone_from_a_results_folder(made_up, tmp_path):
     again = Results.read(tmp_path)
     assert again.species == ["=1+1", "NA"]
     for draw in (figures.response_curves, figures.importance, figures.roc, figures.range_change):
-        assert draw(again, "=1+1").rendered("svg") == draw(results, "=1+1").rendered("svg")
-    figures.distribution_map(again, "NA", "change", "2050").savefig(saved := tmp_path / "map.svg")
+        assert draw(again, "=1+1").svg() == draw(results, "=1+1").svg()
+    figures.distribution_map(again, "NA", "change", "2050").save(saved := tmp_path / "map.svg")
     assert "gained" in ElementTree.parse(saved).getroot().itertext()
     with pytest.raises(InputError, match="Did you mean 'suitability'"):
         figures.distribution_map(again, "NA", "suitabilty")

@@ -18,7 +18,8 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from numpy.typing import NDArray
 
-from sympatry.core.files import PathLike
+from sympatry.core.errors import require_choice
+from sympatry.core.files import PathLike, whole_file
 from sympatry.plot.colours import INK, MUTED
 from sympatry.plot.rulers import fix_axes
 
@@ -121,14 +122,23 @@ class Figure(matplotlib.figure.Figure):
                 engine.execute(self)
                 self.set_layout_engine(None)
 
-    def rendered(self, form: str, dpi: float | None = None) -> bytes:
-        """The content of a file in this format."""
-        file = io.BytesIO()
-        self.savefig(file, format=form, dpi=dpi)
-        return file.getvalue()
+    def svg(self) -> str:
+        """The text of an SVG file."""
+        self.savefig(file := io.BytesIO(), format="svg")
+        text = file.getvalue().decode()
+        return text[text.index("<svg") :]
+
+    def save(self, path: PathLike) -> Path:
+        """Write a whole file or none, in the format that its name ends with."""
+        form = Path(path).suffix[1:].lower()
+        require_choice("format of figure", form, self.canvas.get_supported_filetypes())
+        with whole_file(path) as partial:
+            self.savefig(partial, format=form)
+        return Path(path)
 
     def _repr_png_(self) -> bytes:
-        return self.rendered("png", dpi=130)
+        self.savefig(file := io.BytesIO(), format="png", dpi=130)
+        return file.getvalue()
 
 
 def plain(text: object, width: int | None = None, lines: int = 3) -> str:

@@ -2,7 +2,7 @@
 
 Each gives a Matplotlib figure, or draws on the axes given as `ax`.
 
->>> figures.response_curves(Results.read("results"), "Myotis nattereri").savefig("curves.pdf")
+>>> figures.response_curves(Results.read("results"), "Myotis nattereri").save("curves.pdf")
 ... # doctest: +SKIP
 """
 

@@ -33,23 +33,24 @@ def detail_of(results: Results, species: str | None = None) -> Detail:
     return Detail.BRIEF if is_one_of_many else Detail.USUAL
 
 
-def saved(figure: Figure, stem: Path, formats: list[str]) -> bytes:
+def saved(figure: Figure, stem: Path, formats: list[str]) -> str:
     """Write a figure in each format, and give it as SVG."""
     with styled():
         figure.fix_layout()
-        svg = figure.rendered("svg")
-    # The folder is the report's own until it is complete, so no partial name is needed.
+        svg = figure.svg()
     stem.parent.mkdir(parents=True, exist_ok=True)
     for form in formats:
-        content = svg if form == "svg" else figure.rendered(form)
-        stem.with_name(f"{stem.name}.{form}").write_bytes(content)
+        path = stem.with_name(f"{stem.name}.{form}")
+        if form == "svg":
+            path.write_bytes(svg.encode())
+        else:
+            figure.save(path)
     return svg
 
 
-def inline(svg: bytes, figure: Figure, prefix: str, description: str) -> Markup:
+def inline(svg: str, figure: Figure, prefix: str, description: str) -> Markup:
     """A figure's SVG as part of a page, where its ids must be unlike any other figure's."""
-    text = svg.decode()
-    body = text[text.index("</defs>") + len("</defs>") :]  # the first holds only a style for all
+    body = svg[svg.index("</defs>") + len("</defs>") :]  # the first holds only a style for all
     used = set(re.findall(r'(?:url\(|href=")#([\w-]+)', body))
 
     def renamed(tag: re.Match[str]) -> str:

@@ -187,7 +187,7 @@ class Section:
             ]
             self._save(".".join(["map", *parts]), maps([view.panel()]))
 
-    def _save(self, stem: str, figure: Figure) -> bytes:
+    def _save(self, stem: str, figure: Figure) -> str:
         return saved(figure, self.figure_folder / stem, self.results.run.get("formats", ["svg"]))
 
 

@@ -218,9 +218,13 @@ class JointGuide:
 
     def _aucs(self, fit: SiteFit, split: Batch, recorded: Flags) -> Floats:
         present = np.repeat(split.present, len(recorded), axis=0)
-        seen = np.where(recorded[:, None], present, np.nan).reshape(-1, present.shape[2])
-        table = split.sites.table.iloc[np.tile(split.order[0], len(recorded))]
-        predictions = fit.predict(table, seen).reshape(present.shape)[..., self.targets]
+        # An AUC needs predictions of the test sites alone.
+        tested = present[:, split.training :]
+        seen = np.where(recorded[:, None], tested, np.nan).reshape(-1, present.shape[2])
+        table = split.sites.table.iloc[np.tile(split.order[0, split.training :], len(recorded))]
+        predictions = np.zeros(present.shape)
+        predictions[:, split.training :] = fit.predict(table, seen).reshape(tested.shape)
+        predictions = predictions[..., self.targets]
         return held_out_scores(predictions, present[..., self.targets], split.training)[0]
 
     def predict(self, new: NewSites) -> tuple[Floats, Integers]:
