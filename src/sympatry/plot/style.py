@@ -14,7 +14,7 @@ import matplotlib
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
+from matplotlib.backend_bases import FigureCanvasBase, RendererBase
 from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from numpy.typing import NDArray
 
@@ -131,7 +131,7 @@ class Figure(matplotlib.figure.Figure):
     def save(self, path: PathLike) -> Path:
         """Write a whole file or none, in the format that its name ends with."""
         form = Path(path).suffix[1:].lower()
-        require_choice("format of figure", form, self.canvas.get_supported_filetypes())
+        require_choice("format of figure", form, FigureCanvasBase.get_supported_filetypes())
         with whole_file(path) as partial:
             self.savefig(partial, format=form)
         return Path(path)
