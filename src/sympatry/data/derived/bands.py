@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sympatry.core.errors import InputError
 from sympatry.data.derived.distance import ToCells, ToShapes
@@ -122,11 +123,11 @@ def _plain(statistic: str) -> str:
     return "mean" if statistic == "cover" else statistic
 
 
-def _indicator(band: Band, classes: tuple[int, ...] | None) -> Band:
+def _indicator(band: Band, classes: ArrayLike | None) -> Band:
     return Band(Cellwise(band.stack, partial(_is_of, classes=classes)), band.key)
 
 
-def _is_of(values: Values, classes: tuple[int, ...] | None) -> Values:
+def _is_of(values: Values, classes: ArrayLike | None) -> Values:
     chosen = (values != 0 if classes is None else np.isin(values, classes)).astype(np.float32)
     np.putmask(chosen, np.isnan(values), np.nan)
     return chosen

@@ -4,10 +4,10 @@ A `source` is a layer's name or another spec. `value` is a class, or several tha
 `label` replaces the name that the spec would give itself.
 """
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import isfinite
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ FOCAL_STATISTICS = (*SUMMARIES, "density", "gaussian", "exponential")
 class Derivation:
     source: "str | Derivation"
     _: KW_ONLY
-    value: Any = None
+    value: int | Sequence[int] | None = None
     label: str | None = None
 
     def __post_init__(self) -> None:
@@ -37,7 +37,9 @@ class Derivation:
     @property
     def name(self) -> str:
         source = self.source if isinstance(self.source, str) else self.source.name
-        return self.label or "_".join([source, *map(str, self.value or ()), self._ending()])
+        return self.label or "_".join(
+            [source, *map(str, np.ravel(self.value or ())), self._ending()]
+        )
 
     @property
     def input(self) -> str:

@@ -44,11 +44,13 @@ def _better(model: WorkingModel, best: Fit, values: dict[tuple[int, ...], float]
     doubles = _paired_moves(model, best.choice, pairs)
     choices = np.vstack([singles, doubles])
     rise, length = np.hstack([expansion.foreseen(own) for own in (singles, doubles) if len(own)])
-    is_sure = length < _SURE_STEP
-    # The profiles need every single move, but a pair's may be passed over if it is clearly worse.
-    is_needed = (np.arange(len(choices)) < len(singles)) | (rise > -length / 4)
-    in_doubt = np.flatnonzero((rise > _LEAST_RISE) | (is_needed & ~is_sure))
-    for choice in _summit(model, expansion, pairs), *choices[in_doubt[np.argsort(-rise[in_doubt])]]:
+    is_sure, order = length < _SURE_STEP, np.argsort(-rise)
+    in_doubt = order[((rise > _LEAST_RISE) | ~is_sure)[order]]
+    # The profiles need every single move, but of the many pairs only a few that could be better.
+    is_single = in_doubt < len(singles)
+    is_hopeful = ~is_single & (rise > -length / 4)[in_doubt]
+    tried = in_doubt[is_single | (is_hopeful & (is_hopeful.cumsum() <= len(pairs)))]
+    for choice in _summit(model, expansion, pairs), *choices[tried]:
         if tuple(choice) not in values:
             fit = model.fit(choice, expansion)
             values[tuple(choice)] = fit.value

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import Any
 
 from sympatry.plot import charts, responses
 from sympatry.plot.maps import maps
@@ -10,8 +9,8 @@ from sympatry.plot.style import Figure
 from sympatry.report import figures, methods, run_summary
 from sympatry.report.levels import LIMITING_LEVEL
 from sympatry.report.maps import views
-from sympatry.report.phrasing import number, percent, series, term
-from sympatry.report.results import Results
+from sympatry.report.phrasing import number, series, term
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 from sympatry.report.sections.scales import MOST_PANELS, leading_predictors, length, omission
 
@@ -19,7 +18,6 @@ TITLE = "Levels"
 TABLES = ("levels",)
 ORDER = 12
 
-Row = dict[Any, Any]
 APPROACHES = {"sequential": "sequential", "single": "single-level", "post-hoc": "post-hoc"}
 
 
@@ -171,11 +169,10 @@ def _performance_row(results: Results, row: Row, metric: str) -> Row:
     if math.isfinite(p := row.get("training_binomial_p", math.nan)):
         shown["p"] = Shown("< 0.001" if p < 0.001 else number(p), p)
         for side in ("presence", "absence"):
-            shown[side] = Shown(percent(row[f"training_true_{side}"]), row[f"training_true_{side}"])
+            shown[side] = Shown.share(row[f"training_true_{side}"])
     for area in results.rows("areas", model=model, scenario="present", threshold=results.threshold):
         if area["total_km2"] > 0:
-            share = area["range_km2"] / area["total_km2"]
-            shown["area"] = Shown(percent(share), share)
+            shown["area"] = Shown.share(area["range_km2"] / area["total_km2"])
     return shown
 
 
@@ -210,7 +207,7 @@ def _level(section: Section, results: Results, name: str, approaches: list[Row])
 
 def _contributions(section: Section, results: Results, approaches: list[Row]) -> None:
     lines: dict[str, Row] = {}
-    columns: dict[Any, str] = {"predictor": "Predictor"}
+    columns = {"predictor": "Predictor"}
     measures = set()
     for row in approaches:
         approach, twins = row["approach"], len(approaches) > 1
@@ -219,18 +216,18 @@ def _contributions(section: Section, results: Results, approaches: list[Row]) ->
             line = lines.setdefault(share["predictor"], {"predictor": share["predictor"]})
             measures.add(share["measure"])
             if math.isfinite(radius := share["radius_km"]):
-                line[approach, "radius"] = Shown(length(radius) if radius else "cell", radius)
+                line[f"{approach} radius"] = Shown(length(radius) if radius else "cell", radius)
             for key in ("percent", "rescaled_percent"):
                 if math.isfinite(share[key]):
-                    line[approach, key] = Shown(f"{share[key]:.1f}", share[key])
+                    line[f"{approach} {key}"] = Shown(f"{share[key]:.1f}", share[key])
         for dropped in results.rows("screening", model=row["model"]):
             line = lines.setdefault(dropped["predictor"], {"predictor": dropped["predictor"]})
-            line[approach, "percent"] = Shown("screened out", -1)
+            line[f"{approach} percent"] = Shown("screened out", -1)
         label = f"{APPROACHES[approach].capitalize()}: " * twins
-        columns[approach, "radius"] = f"{label}radius".capitalize()
-        columns[approach, "percent"] = f"{label}%" if twins else "Contribution, %"
+        columns[f"{approach} radius"] = f"{label}radius".capitalize()
+        columns[f"{approach} percent"] = f"{label}%" if twins else "Contribution, %"
         if approach == "sequential" and _has_upper(row):
-            columns[approach, "rescaled_percent"] = "% without the upper map"
+            columns[f"{approach} rescaled_percent"] = "% without the upper map"
     caption = "Shares of the training gain."
     if "permutation" in measures:
         caption = "Permutation importance."

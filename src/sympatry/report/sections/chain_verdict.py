@@ -2,9 +2,9 @@
 
 from sympatry.report import claims, run_summary
 from sympatry.report.phrasing import series, signed_percent
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section
-from sympatry.report.sections.chain import Row, chains, score_name
+from sympatry.report.sections.chain import chains, score_name
 
 TITLE = "Finding by level"
 TABLES = ("levels",)

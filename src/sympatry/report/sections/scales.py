@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import Any
 
 from sympatry.plot import charts
-from sympatry.report.phrasing import percent, series
-from sympatry.report.results import Results
+from sympatry.report.phrasing import series
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Section, Shown
 
 TITLE = "Scales"
@@ -28,7 +27,7 @@ def write(section: Section, results: Results) -> None:
 
 
 def write_species(section: Section, results: Results) -> None:
-    profiles: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    profiles: dict[str, dict[str, list[Row]]] = {}
     for row in results.rows("scale_profiles"):
         profiles.setdefault(row["model"], {}).setdefault(row["predictor"], []).append(row)
     twins = {row["model"] for row in results.rows("levels", approach="single")}
@@ -48,7 +47,7 @@ def write_species(section: Section, results: Results) -> None:
                 _profiles(section, model, open_ones)
 
 
-def _profiles(section: Section, model: str, predictors: dict[str, list[dict[str, Any]]]) -> None:
+def _profiles(section: Section, model: str, predictors: dict[str, list[Row]]) -> None:
     summary, points = [], []
     shown = leading_predictors(section.results, model, predictors)
     for name, rows in predictors.items():
@@ -59,7 +58,7 @@ def _profiles(section: Section, model: str, predictors: dict[str, list[dict[str,
             {
                 "Predictor": section.results.names.full(name),
                 "Radius": Shown(_radius(best), best["radius_km"]),
-                "Support": Shown(percent(best["support"]), best["support"]),
+                "Support": Shown.share(best["support"]),
                 "Also plausible": series(others) or "none" + ", but try larger radii" * at_end,
             }
         )
@@ -97,5 +96,5 @@ def length(km: float) -> str:
     return f"{1000 * km:.3g} m" if km < 1 else f"{km:,.4g} km"
 
 
-def _radius(row: dict[str, Any]) -> str:
+def _radius(row: Row) -> str:
     return length(row["radius_km"]) if row["radius_km"] else "the cell"
