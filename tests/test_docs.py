@@ -9,7 +9,7 @@ import pytest
 import reference
 import walk
 
-from sympatry.study.parsing import parse_study
+from sympatry.study.settings import parse_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])

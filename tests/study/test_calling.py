@@ -214,12 +214,36 @@ def test_questions_in_several_sections_are_answered_one_after_another(folder):
     )
 
 
+@pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("1.csv", "0.csv"), ("a.csv", "old/a.csv")])
+def test_questions_about_sources_without_labels_are_answered_in_their_own_entry(folder, names):
+    records = pd.read_csv(folder / "records.csv")
+    (folder / "old").mkdir()
+    records.assign(flag=np.arange(len(records)) % 2).to_csv(folder / names[1], index=False)
+    records.to_csv(folder / names[0], index=False)
+    study = quick_study(folder).updated({"records": None})
+    study = study.updated({"records": [{"file": names[0], "crs": "EPSG:3035"}, {"file": names[1]}]})
+    while questions := study.check(only_data=True).problems:
+        study = study.answered(questions[0], questions[0].choices[0])
+    first, second = study.settings["records"]
+    assert first == {"file": names[0], "crs": "EPSG:3035"}
+    assert (second["crs"], second["response"]) == ("EPSG:3035", "flag")
+
+
+def test_a_question_about_a_levels_own_records_can_be_answered(folder):
+    levels = {"wide": {"records": "records.csv", "cell_size": 12_000}, "near": {}}
+    study = quick_study(folder, models={"m": {"kind": "chain", "levels": levels}})
+    (question,) = study.check().problems
+    answered = study.answered(question, question.choices[0])
+    assert answered.settings["models"]["m"]["levels"]["wide"]["records"]["file"] == "records.csv"
+    assert not answered.check().problems
+
+
 def test_no_answer_is_offered_that_its_section_cannot_hold(folder, monkeypatch):
     def asking(*_, **__):
         choices = Choice("", {"response": "seen"}), Choice("", {"sheet": "B"})
         raise sy.InputError("Which?", choices=choices)
 
-    monkeypatch.setattr("sympatry.study.inputs.read_points", asking)
+    monkeypatch.setattr("sympatry.study.inputs.points.read_points", asking)
     (question,) = quick_study(folder, sites={"file": "records.csv"}).check().problems
     assert [choice.settings for choice in question.choices] == [{"sheet": "B"}]
 

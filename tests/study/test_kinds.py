@@ -1,6 +1,7 @@
 """A model's settings are declared once, in its class, and the study's keys follow from them."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
@@ -12,18 +13,14 @@ import sympatry as sy
 from sympatry import models
 from sympatry.core.storage import storable
 from sympatry.study import kinds
-
-OF_THE_DATA = {"LayersSection", "RecordsSection", "DerivedSection", "ShapesSection"}
+from sympatry.study.config.data_sections import ScreeningSection
 
 
 @pytest.mark.parametrize("kind", kinds.names())
 def test_every_key_has_a_description(kind):
     schema = kinds.named(kind).model_json_schema()
     inner = schema.get("$defs", {})
-    for section in [
-        schema,
-        *(inner[name] for name in set(inner) - OF_THE_DATA - {"ScreeningSection"}),
-    ]:
+    for section in [schema, *inner.values()]:
         assert [key for key, own in section["properties"].items() if "description" not in own] == []
 
 
@@ -97,3 +94,17 @@ def test_a_new_kind_needs_only_its_class(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["maxent", "glm", "inla", "ensemble", "community"])
 def test_defaults_have_the_types_of_their_keys(kind):
     assert kinds.named(kind)(kind=kind).model_dump(warnings="error")["kind"] == kind
+
+
+class Twice(sy.Model):
+    def __init__(self, model: sy.Model | None = None):
+        self.model = model
+
+    _learn = _suitability = None
+
+
+def test_a_new_kind_may_nest_any_other(monkeypatch):
+    monkeypatch.setitem(models.KINDS, "twice", Twice)
+    section = kinds.named("twice")(kind="twice", model={"kind": "maxent", "regularization": 2})
+    reader = SimpleNamespace(screening=ScreeningSection())
+    assert section.build(reader).model.estimator.regularization == 2

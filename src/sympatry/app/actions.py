@@ -10,16 +10,16 @@ from typing import Any
 
 from sympatry import examples
 from sympatry.app import comparison, intake, overview, preview, runs
+from sympatry.app.settings_schema import settings_schema
 from sympatry.app.workspace import Workspace, title_of
 from sympatry.core.errors import InputError, require_choice
 from sympatry.data.formats.tables import Table
 from sympatry.plot.frames import Bounds
 from sympatry.study import Study
 from sympatry.study.checking import Check
-from sympatry.study.config.reader import resolved
-from sympatry.study.parsing import default_kind
+from sympatry.study.reader import resolved
 from sympatry.study.results.freshness import digest
-from sympatry.study.settings_schema import settings_schema
+from sympatry.study.settings import default_kind
 
 Json = dict[str, Any]
 

@@ -14,7 +14,7 @@ from sympatry.report import run_summary
 from sympatry.report.maps import views
 from sympatry.report.results import Results
 from sympatry.study import Study
-from sympatry.study.parsing import with_default_model
+from sympatry.study.settings import with_default_model
 
 _MAP_SIDE = 600
 _SCORES = ("auc", "tss", "boyce", "cor", "rmse", "null_p")

@@ -8,6 +8,7 @@ from typing import Any
 
 import joblib
 
+from sympatry.app.suggestions import suggestions
 from sympatry.core.errors import InputError
 from sympatry.core.wording import number
 from sympatry.data.formats.tables import Table
@@ -16,9 +17,8 @@ from sympatry.data.records.coordinates import has_places
 from sympatry.data.records.records import Records
 from sympatry.study import Study
 from sympatry.study.checking import RESPONSES, Check, duration, size
-from sympatry.study.config.reader import resolved
-from sympatry.study.parsing import default_kind
-from sympatry.study.suggestions import suggestions
+from sympatry.study.reader import resolved
+from sympatry.study.settings import default_kind
 
 _MOST_COLUMNS, _EXAMPLES = 300, 3
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import joblib
 
-from sympatry.core.errors import Choice, InputError, StudyError, listing
+from sympatry.core.errors import InputError, StudyError, listing
 from sympatry.core.tables import Tables
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import PRESENT, name_of
@@ -17,7 +17,7 @@ from sympatry.evaluate.folds import MIN_PRESENCES
 from sympatry.models.base import MIN_RECORDS
 from sympatry.study.execution.estimate import Estimate, estimated
 from sympatry.study.inputs import Inputs
-from sympatry.study.readings import reading_tables
+from sympatry.study.inputs.accounts import reading_tables
 
 RESPONSES = {
     "presence": "presence-only",
@@ -55,9 +55,10 @@ class Check:
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
-        check = cls(tuple(inputs.problems), inputs.records, inputs.layers)
-        check.sources = inputs.records_by_source()
-        _offer_system_of_layers(inputs)
+        check = cls(
+            tuple(inputs.problems), next(iter(inputs.sources.values()), None), inputs.layers
+        )
+        check.sources = [inputs.sources[label] for label in inputs.study.sources if inputs.sources]
         try:
             check.tables = reading_tables(inputs)
         except InputError as problem:  # a layer's values are damaged, which may be known already
@@ -73,17 +74,6 @@ class Check:
         if self.problems:
             raise StudyError(self.problems)
         return "\n".join([*self._lines, "The study is ready to run."])
-
-
-def _offer_system_of_layers(inputs: Inputs) -> None:
-    """Records are read first, but the layers' system is the likeliest if they state none."""
-    crs = inputs.layers.grid.crs if inputs.layers else None
-    for problem in inputs.problems if crs and crs.is_projected else ():
-        if crs and problem.section[:1] == ("records",) and problem.key == "crs":
-            name = f", {crs.name}" * (crs.name != "unknown")
-            same = Choice(f"They are in the layers' system{name}", {"crs": crs.to_string()})
-            is_missing = any(own.settings == {"crs": "none"} for own in problem.choices)
-            problem.choices = (same,) * is_missing + problem.choices
 
 
 def _data(inputs: Inputs, tables: Tables) -> list[str]:
@@ -127,9 +117,7 @@ def _data(inputs: Inputs, tables: Tables) -> list[str]:
         lines.append(f"Test: {len(test.used):,} of {len(test.table):,} records used, {test.kind}")
     if scenarios := [name for name in context.scenarios if name != PRESENT]:
         lines.append(f"Scenarios: {listing(scenarios)}")
-    lines.append(
-        f"Models: {listing(name for variants in context.models.values() for name in variants)}"
-    )
+    lines.append(f"Models: {listing(context.variants)}")
     return [
         *lines,
         f"Validation: {context.validation.method}" + f", {inputs.folds} folds" * bool(inputs.folds),

@@ -79,6 +79,18 @@ class Context:
     def close_windows(self) -> None:
         self._open.clear()
 
+    @property
+    def variants(self) -> dict[str, Model]:
+        """Every model that is fitted, by its full name."""
+        return {name: model for own in self.models.values() for name, model in own.items()}
+
+    @property
+    def validation_method(self) -> str:
+        """Records without coordinates cannot be held out by place."""
+        unplaced = self.survey is not None and not self.survey.records.has_coordinates
+        spatial = self.validation.method in ("blocks", "kmeans")
+        return "random" if unplaced and spatial else self.validation.method
+
     def stem(self, name: str) -> str:
         return self.stems.get(name) or (file_name(name) if name else "all.species")
 
@@ -115,8 +127,7 @@ class Context:
 
     def uses(self) -> dict[tuple[str, str | None], Survey]:
         """The cleaned data that the models learn from. See `Needs.surveys`."""
-        models = [model for variants in self.models.values() for model in variants.values()]
-        surveys = Needs.of(models).surveys
+        surveys = Needs.of(self.variants.values()).surveys
         return {key: make(self.require_survey()) for key, make in surveys.items()}
 
     def accounted(self, name: str | None = None) -> Records:

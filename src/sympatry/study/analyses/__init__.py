@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sympatry.core.tables import Tables
 from sympatry.models.base import Model
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import Section
+from sympatry.study.config.section import Section
 from sympatry.study.context import Context
+from sympatry.study.reader import Reader
 
 # Runs in any worker, so it must pickle. Files that it writes under the folder become results.
 Task = Callable[[Context, Path], Tables]

@@ -16,10 +16,9 @@ from sympatry.core.errors import refusals_in
 from sympatry.core.notes import Code
 from sympatry.core.tables import Tables
 from sympatry.study.analyses import Analysis, Task
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import Section, Several
-from sympatry.study.config.signatures import arguments, keys_of
+from sympatry.study.config.section import Section, Several, arguments, keys_of
 from sympatry.study.context import Context
+from sympatry.study.reader import Reader
 
 NAME = "predictor_species"
 

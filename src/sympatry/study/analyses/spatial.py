@@ -21,9 +21,9 @@ from sympatry.inla import INLA
 from sympatry.maps.outputs import WholeMap
 from sympatry.models import SDM, Model
 from sympatry.study.analyses import Analysis, FitTask, Task
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import Positive, Section, Several, or_just
+from sympatry.study.config.section import Positive, Section, Several, or_just
 from sympatry.study.context import Context
+from sympatry.study.reader import Reader
 
 
 class Meshes(Section):

@@ -1,1 +1,1 @@
-"""What a study asks for, and reading and checking the files that it names."""
+"""A study's file, and the sections that it may hold."""

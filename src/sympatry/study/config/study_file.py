@@ -73,8 +73,9 @@ class StudyFile:
     def answered(self, question: InputError, choice: Choice) -> Self:
         """The study with one of a problem's `choices` made."""
         given: Any = reduce(_part, question.section, self.settings)
-        # A section may be written as its files alone, and one of shapes as its file.
-        main = "file" if question.section[-2:-1] == ("shapes",) else "files"
+        # A section may be written as its files alone, or as its one file.
+        has_one = question.section[-2:-1] == ("shapes",) or question.section[-1:] == ("records",)
+        main = "file" if has_one else "files"
         whole = {} if isinstance(given, dict) else {main: given}
         changes = whole | _added(whole or given, choice.settings)
         for name in reversed(question.section):
@@ -95,6 +96,12 @@ class StudyFile:
         return other
 
 
+def label_of(source: object) -> str:
+    """Of an entry of `[[records]]`, which by default is called after its file."""
+    keys = source if isinstance(source, Mapping) else {}
+    return str(keys.get("label") or PurePath(str(keys.get("file", ""))).stem)
+
+
 def _part(table: Any, key: str) -> Any:
     if not _is_sections(table):
         return table.get(key, {})
@@ -107,8 +114,7 @@ def _is_sections(value: object) -> bool:
 
 def _position(sections: list[Any], name: object) -> int:
     """Of the entry with this label or number; the list's length if there is none."""
-    labels = [own.get("label") or PurePath(str(own.get("file"))).stem for own in sections]
-    for names in (labels, [*map(str, range(len(sections)))]):
+    for names in ([*map(label_of, sections)], [*map(str, range(len(sections)))]):
         if str(name) in names:
             return names.index(str(name))
     return len(sections)

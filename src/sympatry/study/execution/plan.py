@@ -66,12 +66,8 @@ class Plan:
     def __init__(self, inputs: Inputs, checksum: Callable[[Path], str]) -> None:
         self.inputs, self.context = inputs, inputs.context
         self.digests = {
-            part: digest(
-                code_digest(),
-                source.settings,
-                [(path.name, checksum(path)) for path in source.files],
-            )
-            for part, source in inputs.sources.items()
+            part: digest(code_digest(), own.settings, [(at.name, checksum(at)) for at in own.files])
+            for part, own in inputs.reader.origins.items()
         }
         self.uncertainty = uncertainty_method(inputs)
         self.fits: list[list[Job]] = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +10,7 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from sympatry.core.errors import InputError
+from sympatry.core.garbage import uncollected
 from sympatry.core.notes import Code
 from sympatry.core.tables import Tables, merged
 from sympatry.study.events import Outcome, Progress
@@ -20,6 +22,7 @@ from sympatry.study.execution.plan import MapSet, Plan
 from sympatry.study.execution.stack_jobs import StackJob
 from sympatry.study.execution.worker import lost_batch, run_batch
 from sympatry.study.inputs import Inputs
+from sympatry.study.inputs.accounts import input_tables
 from sympatry.study.results import freshness
 from sympatry.study.results.folder import ResultsFolder, locked
 from sympatry.study.results.staging import Result, staged
@@ -43,6 +46,7 @@ class Run:
     def __init__(self, inputs: Inputs, executor: Executor, folder: ResultsFolder) -> None:
         self.inputs, self.executor, self.folder = inputs, executor, folder
         self.monitor, self.watch, self.computed = executor.monitor, inputs.reader.watch, 0
+        self._of_inputs: Tables | None = None
 
     def complete(self) -> Outcome:
         file, folder = self.inputs.file, self.folder
@@ -81,8 +85,10 @@ class Run:
 
     def _fit(self, plan: Plan) -> None:
         groups = [self._missing(group) for group in plan.fits]
-        plentiful = len(groups) >= BATCHES_PER_WORKER * self.executor.workers
-        batches = groups if plentiful else [[job] for group in groups for job in group]
+        # The last groups are shared out job by job, so that the workers end together.
+        workers = self.executor.workers
+        whole = len(groups) - workers if len(groups) >= BATCHES_PER_WORKER * workers else 0
+        batches = groups[:whole] + [[job] for group in groups[whole:] for job in group]
         self._run("Fitting", [[job] for job in self._missing(plan.analyses)] + batches)
         firsts = [
             self.folder.results[job.key]
@@ -159,6 +165,14 @@ class Run:
             ]
         return batches
 
+    def _input_tables(self) -> Tables:
+        """With the report's libraries, they are best got while other processes have work."""
+        if self._of_inputs is None:
+            with uncollected():
+                import_module("sympatry.report")
+            self._of_inputs = input_tables(self.inputs)
+        return self._of_inputs
+
     def _report(self, plan: Plan, tables: Tables, settled: bool) -> Tables:
         """Gives notes only if the page could not be made. The next run then tries again."""
         with self.monitor.phase("Reporting"):
@@ -168,6 +182,7 @@ class Run:
                 lambda stage: write_outputs(
                     plan,
                     tables,
+                    self._input_tables(),
                     stage,
                     self.monitor.seconds,
                     self.folder.checksums.of,
@@ -200,6 +215,8 @@ class Run:
                         self.folder.discard(key)
                 self.computed += len(results)
                 self.monitor.listener(Progress(name, self.computed - before, total))
+                if 1 < self.executor.workers < before + total - self.computed:
+                    self._input_tables()
 
     def _missing(self, jobs: Iterable[Keyed]) -> list[Keyed]:
         return [job for job in jobs if job.key not in self.folder.results]

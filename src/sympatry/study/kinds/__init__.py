@@ -1,7 +1,7 @@
 """The kinds of model in a study: a class's parameters are its keys.
 
-A kind needs only its line in `models.KINDS`. One whose keys name files or other models has a module
-here instead, whose `Settings` declares just those.
+A kind needs only its line in `models.KINDS`. One whose keys name files, or differ from its
+parameters, has a module here instead, whose `Settings` declares just those.
 """
 
 import pkgutil
@@ -15,9 +15,8 @@ from sklearn.base import BaseEstimator
 from sympatry.core.errors import suggestion
 from sympatry.data.survey import Survey
 from sympatry.models import KINDS, SDM, Model
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import Section, or_just
-from sympatry.study.config.signatures import arguments, keys_of
+from sympatry.study.config.section import WRITTEN_AS, Section, arguments, keys_of, or_just
+from sympatry.study.reader import Reader
 
 
 class ModelSection(Section):
@@ -91,3 +90,4 @@ def _settings_of(given: object) -> ModelSection:
 _OF_ANY_KIND = WithJsonSchema({"format": "model"})
 AnyModel = SerializeAsAny[Annotated[ModelSection, PlainValidator(_settings_of), _OF_ANY_KIND]]
 InnerModel = Annotated[AnyModel, or_just("kind")]  # a nested model, or just its kind
+WRITTEN_AS[Model] = InnerModel

@@ -8,28 +8,33 @@ from typing import Annotated
 from pydantic import Field
 
 from sympatry.core.errors import refusals_in
-from sympatry.data.formats.tables import Table
 from sympatry.data.records.records import Records
 from sympatry.data.records.species_columns import file_species
 from sympatry.models import Chain, Level, Model
 from sympatry.models.chain import paper
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import (
+from sympatry.study.config.data_sections import (
     DerivedSection,
     FilterSection,
     LayersSection,
-    Positive,
     Radii,
     RecordsSection,
     ScreeningSection,
-    or_just,
 )
-from sympatry.study.config.signatures import arguments, keys_of
+from sympatry.study.config.section import Positive, arguments, keys_of, or_just
 from sympatry.study.kinds import InnerModel, ModelSection
+from sympatry.study.reader import Reader
 
 
 @keys_of(Level, without=["name"])
 class LevelSection(FilterSection):
+    """One level.
+
+    Parameters
+    ----------
+    max_precision_m
+        Leave out vaguer records, in metres. Those less precise than its cells are never used.
+    """
+
     layers: Annotated[LayersSection, or_just("files")] | None = Field(
         None, description="Its own layers, if not the study's."
     )
@@ -75,7 +80,7 @@ class LevelSection(FilterSection):
             return None
         keep = [*self.where, *model.needs().columns, reader.study.validation.column]
         source = _free(name, reader.other_records)
-        section = self.records.model_copy(update={"thin_km": None})
+        section = self.records
         with refusals_in("", "records"):
             records = reader.add_records(source, section, filter(None, keep))
         if species := _implied_species(section, records, reader):
@@ -109,7 +114,7 @@ def _with_defaults(section: ModelSection, protocol: str, reader: Reader) -> Mode
         section = section if settled else section.model_copy(update={"tune": "aicc"})
     if protocol == "paper" and reader.screening == ScreeningSection():
         reader = copy.copy(reader)
-        reader.screening = ScreeningSection(vif=paper.SCREENING.vif)
+        reader.screening = ScreeningSection.model_validate({"vif": paper.SCREENING.vif})
     return section.build(reader)
 
 
@@ -117,7 +122,7 @@ def _implied_species(section: RecordsSection, records: Records, reader: Reader) 
     """The study's one species, if a level's file names none of its own."""
     if section.name is not None or len(records.species) > 1:
         return None
-    if records.species != [file_species(Table(reader.file(section.file), section.sheet))]:
+    if records.species != [file_species(reader.table(section))]:
         return None
     main = reader.study.records
     assert main is not None

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-import shapely
 from pydantic import Field, model_validator
 
 from sympatry.core.errors import refusals_in
@@ -11,15 +10,13 @@ from sympatry.core.geo import as_crs
 from sympatry.data.community import read_edges
 from sympatry.data.formats import columns
 from sympatry.data.formats.tables import Table, read_table
-from sympatry.data.formats.vectors import read_shapes
 from sympatry.models import Community, LocalEdges, Model
 from sympatry.models.community.model import MAP_SCALE
 from sympatry.network import Network, edges_from_globi, edges_from_groups, tidy_edges
 from sympatry.network.sources import globi_columns
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import Section, Several, Word, or_just
-from sympatry.study.config.signatures import arguments, keys_of
+from sympatry.study.config.section import Section, Several, Word, arguments, keys_of, or_just
 from sympatry.study.kinds import InnerModel, ModelSection
+from sympatry.study.reader import Reader
 
 Shape = float | dict[str, list[float]]
 
@@ -73,7 +70,7 @@ class LocalSection(Section):
         region = crs = None
         if self.region is not None:
             crs = as_crs(reader.crs)
-            region = shapely.union_all(read_shapes(reader.file(self.region), crs, self.where))
+            region = reader.area(self.region, crs, self.where)
         return LocalEdges(self.edges.build(reader), region, tuple(labels), crs)
 
 

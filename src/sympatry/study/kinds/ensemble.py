@@ -1,7 +1,7 @@
 """`kind = "ensemble"`."""
 
 from sympatry.models import Ensemble
-from sympatry.study.config.signatures import keys_of
+from sympatry.study.config.section import keys_of
 from sympatry.study.kinds import InnerModel, ModelSection
 
 

@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from sympatry.models import FixedMap, Model
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import LayersSection, Several
-from sympatry.study.config.signatures import arguments, keys_of
+from sympatry.study.config.data_sections import LayersSection
+from sympatry.study.config.section import Several, arguments, keys_of
 from sympatry.study.kinds import ModelSection
+from sympatry.study.reader import Reader
 
 
 @keys_of(FixedMap, without=["source"])

@@ -13,17 +13,15 @@ from sympatry.analysis.spatial import estimator_of, terms_of
 from sympatry.core import geo
 from sympatry.core.errors import InputError
 from sympatry.data.formats.tables import read_table
-from sympatry.data.formats.vectors import read_shapes
 from sympatry.data.places import Points
 from sympatry.data.records.points import read_points
 from sympatry.data.survey import Survey
 from sympatry.inla import AR1, IID, INLA, Matern, Mesh
 from sympatry.inla.latent.terms import Term, as_term
 from sympatry.models import Model, PerOccasion
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import Positive, Section, Word
-from sympatry.study.config.signatures import keys_of
+from sympatry.study.config.section import Positive, Section, Word, keys_of
 from sympatry.study.kinds import EstimatorSection
+from sympatry.study.reader import Reader
 
 
 class MeshSection(Section):
@@ -72,7 +70,7 @@ class MeshSection(Section):
 
     def _within(self, reader: Reader, boundary: str) -> Mesh:
         crs = _model_crs(reader)
-        region = shapely.union_all(read_shapes(reader.file(boundary), crs, self.where))
+        region = reader.area(boundary, crs, self.where)
         region = shapely.transform(region, lambda corners: _measurable(corners, crs))
         return Mesh.around(None, self.max_edge, self.margin, region, _is_global(crs))
 

@@ -2,9 +2,9 @@
 
 from sympatry.data.community import read_traits
 from sympatry.models import Joint, Model
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.signatures import keys_of
+from sympatry.study.config.section import keys_of
 from sympatry.study.kinds import ModelSection
+from sympatry.study.reader import Reader
 
 
 @keys_of(Joint)

@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from sympatry.models import Model, MultiScale
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import DerivedSection, Radii
-from sympatry.study.config.signatures import arguments, keys_of
+from sympatry.study.config.data_sections import DerivedSection, Radii
+from sympatry.study.config.section import arguments, keys_of
 from sympatry.study.kinds import InnerModel, ModelSection
+from sympatry.study.reader import Reader
 
 
 @keys_of(MultiScale)

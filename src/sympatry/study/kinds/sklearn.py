@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import all_estimators
 
 from sympatry.core.errors import require_choice
-from sympatry.study.config.reader import Reader
 from sympatry.study.kinds import EstimatorSection
+from sympatry.study.reader import Reader
 
 
 class Settings(EstimatorSection):

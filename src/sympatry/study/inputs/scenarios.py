@@ -10,8 +10,8 @@ from sympatry.data.layers.layers import Layers
 from sympatry.data.places import PRESENT, Environment
 from sympatry.data.rasters.layer_names import match, resolve
 from sympatry.data.units import check_units
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import ScenarioSection
+from sympatry.study.config.data_sections import ScenarioSection
+from sympatry.study.reader import Reader
 
 _YEAR = re.compile(r"(?<!\d)(?:1[89]|2[0-2])\d\d(?!\d)")
 

@@ -4,27 +4,29 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from sympatry.analysis.totals import Totals
 from sympatry.evaluate.folds import Validation
-from sympatry.study.config.range_sections import (
-    RangeSection,
-    RegionsSection,
-    TestSection,
-    TotalsSection,
-)
-from sympatry.study.config.sections import (
+from sympatry.study.config.data_sections import (
     BackgroundSection,
     LayersSection,
     PointsSection,
     RecordsSection,
     ScenarioSection,
     ScreeningSection,
+    ShapesSection,
+)
+from sympatry.study.config.section import (
+    Positive,
     Section,
     Several,
     Word,
+    arguments,
+    keys_of,
     or_just,
 )
 
 
+@keys_of(Validation)
 class ValidationSection(Section):
     """How models are scored on records that they have not seen.
 
@@ -32,22 +34,14 @@ class ValidationSection(Section):
     ----------
     method
         By default, square blocks of the map are held out in turn.
-    folds
-        How many parts are held out in turn.
-    column
-        A column of the records that gives each one's fold.
-    block_km
-        The blocks' side. By default, the records span about five blocks per fold.
     """
 
     method: Annotated[Literal["blocks", "kmeans", "random", "column", "none"], Word] | None = None
-    folds: int = 5
     column: str | None = None
-    block_km: float | None = None
 
     def build(self) -> Validation:
         method = self.method or ("column" if self.column else "blocks")
-        return Validation(method, self.folds, self.column, self.block_km)
+        return Validation(**arguments(self, Validation, method=method))
 
 
 class UncertaintySection(Section):
@@ -63,6 +57,56 @@ class UncertaintySection(Section):
 
     method: Annotated[Literal["auto", "folds", "bootstrap", "none"], Word] = "auto"
     replicates: int = Field(default=20, ge=2, le=1000)
+
+
+class RangeSection(Section):
+    """How suitability becomes a range.
+
+    Parameters
+    ----------
+    threshold
+        The threshold that draws the range, by name or as a number.
+    within
+        A vector file of the accessible area. There is no range beyond it.
+    within_km
+        There is no range further than this from one of the species' records.
+    elevation
+        The layer of elevation, for the range's shift, if its name is not a usual one.
+    """
+
+    threshold: Annotated[Literal["maxsss", "minimum-presence", "10th-percentile"], Word] | float = (
+        "maxsss"
+    )
+    within: str | None = None
+    within_km: Positive | None = None
+    elevation: str | None = None
+
+
+class RegionsSection(ShapesSection):
+    """Polygons to give areas for, such as protected areas. They may overlap.
+
+    Parameters
+    ----------
+    file
+        The vector file.
+    name
+        The column of names. Features that share a name are one region.
+    where
+        Keep the features with these values in these columns.
+    layer
+        The layer of a file that has several.
+    """
+
+    name: str | None = None
+
+
+@keys_of(Totals)
+class TotalsSection(Section):
+    """Totals of counts or occupied area, with intervals. A study with regions has them anyway."""
+
+
+class TestSection(RecordsSection):
+    """A survey that no model sees, to score them all on. It is read as the records are."""
 
 
 class MapsSection(Section):

@@ -1,31 +1,61 @@
-"""Reading what a study asks about ranges, and its independent test."""
+"""Reading what a study asks about ranges."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from sympatry.analysis.independent_test import IndependentTest
-from sympatry.core.errors import InputError, listing
-from sympatry.data.formats.tables import Table
+from sympatry.analysis.questions import Questions, elevation_among
+from sympatry.analysis.totals import Totals
+from sympatry.core.errors import InputError
 from sympatry.data.formats.vectors import read_shapes
-from sympatry.data.places import PRESENT, Environment
+from sympatry.data.layers.layers import Layers
+from sympatry.data.places import PRESENT
 from sympatry.data.presences import presences_of
 from sympatry.data.rasters.grid import Grid
-from sympatry.data.records.coordinates import has_places
-from sympatry.data.records.names import matching_name
 from sympatry.data.regions import Regions
 from sympatry.data.survey import Survey
 from sympatry.maps.coverage import touches
 from sympatry.maps.dispersal import Dispersal, require_order
 from sympatry.maps.ranges import RangeRule
-from sympatry.study.config.range_sections import RangeSection, RegionsSection, TestSection
-from sympatry.study.config.reader import Reader
-from sympatry.study.config.sections import RecordsSection, ScenarioSection
+from sympatry.study.config.data_sections import ScenarioSection
+from sympatry.study.config.shared_settings import RangeSection, RegionsSection
 from sympatry.study.context import Context
+from sympatry.study.inputs.problems import Problems
+from sympatry.study.reader import Reader
 
 
-def read_rule(
+def read_questions(
+    reader: Reader, context: Context, layers: Layers | None, problems: Problems
+) -> Questions:
+    study, survey, asked = reader.study, context.require_survey(), Questions()
+
+    def grids(*scenarios: str) -> list[Grid]:
+        shown = [own for name in scenarios for own in context.scenarios[name].values()]
+        found = {model.grid(own): None for own in shown for model in context.variants.values()}
+        return [grid for grid in found if grid is not None and study.maps.write]
+
+    with problems.caught("range"):
+        rule = _read_rule(study.range, reader, survey, grids(PRESENT))
+        asked = replace(asked, rule=rule, elevation=elevation_among(layers, study.range.elevation))
+        reader.credit("range", settings=study.range)
+    if study.totals is not None:
+        with problems.caught("totals"):
+            asked = replace(asked, totals=Totals(**study.totals.model_dump()))
+            reader.credit("totals", settings=study.totals)
+    if not problems.none_in("scenarios"):
+        return asked
+    if study.regions is not None:
+        with problems.caught("regions"):
+            regions = _read_regions(study.regions, reader, survey, grids(*context.scenarios))
+            asked = replace(asked, regions=regions)
+            reader.credit("regions", settings=study.regions)
+    dispersals: dict[str, Dispersal] = {}
+    for name, section in study.scenarios.items():
+        with problems.caught("scenarios", name):
+            dispersals |= _read_dispersals(name, section, reader, context, grids(PRESENT))
+            reader.credit("scenario", name)
+    return replace(asked, dispersals=dispersals)
+
+
+def _read_rule(
     section: RangeSection, reader: Reader, survey: Survey, grids: list[Grid]
 ) -> RangeRule:
     crs, within = survey.records.crs, None
@@ -38,7 +68,7 @@ def read_rule(
     return RangeRule(section.threshold, within, section.within_km, presences)
 
 
-def read_regions(
+def _read_regions(
     section: RegionsSection, reader: Reader, survey: Survey, grids: list[Grid]
 ) -> Regions:
     if not grids:
@@ -54,7 +84,7 @@ def read_regions(
     return regions
 
 
-def read_dispersals(
+def _read_dispersals(
     name: str, section: ScenarioSection, reader: Reader, context: Context, grids: list[Grid]
 ) -> dict[str, Dispersal]:
     """By the labels of a scenario's maps. A climate model goes on from its own earlier step."""
@@ -77,50 +107,3 @@ def read_dispersals(
         for twin in [f"{section.after} {model}"]
     }
     return members | {name: dispersal}
-
-
-def read_test(
-    section: TestSection, like: RecordsSection, reader: Reader, context: Context
-) -> IndependentTest:
-    """A key that the section lacks is the records' own, if the file has such a column."""
-    survey = context.require_survey()
-    headings = {
-        own.casefold()
-        for own in Table(reader.file(section.file, "file"), section.sheet, has_places).header
-    }
-
-    def present(names: Iterable[str]) -> list[str]:
-        return [name for name in names if name.casefold() in headings]
-
-    columns = like.model_dump(
-        include={"x", "y", "time", "species", "response", "site"}, exclude_none=True
-    )
-    inherited = {
-        key: own
-        for key, own in columns.items()
-        if present(np.atleast_1d(own)) == [*np.atleast_1d(own)]
-    }
-    inherited |= like.model_dump(include={"crs", "day_first", "predictors", "categorical"})
-    if len(context.species) == 1:
-        inherited["name"] = context.species[0]
-    if section.presence_only:
-        inherited.pop("response", None)
-    section = section.model_copy(
-        update={k: v for k, v in inherited.items() if k not in section.model_fields_set}
-    )
-    records = reader.records(
-        section.model_copy(update={"thin_km": None}), present(survey.records.columns)
-    )
-    if not any(matching_name(name, records.species) for name in context.species):
-        raise InputError(
-            f"{section.file} has none of the study's species ({listing(context.species)}), but "
-            f"{listing(records.species)}. Name its column of species, or its one species.",
-            key="species",
-        )
-    return IndependentTest.of(
-        records, survey, _other_regions(context.scenarios), section.one_per_cell, section.thin_km
-    )
-
-
-def _other_regions(scenarios: Mapping[str, Mapping[str, Environment]]) -> list[Environment]:
-    return [own for members in scenarios.values() for own in members.values() if own.elsewhere]

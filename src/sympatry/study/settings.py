@@ -1,20 +1,22 @@
 """A study's settings as a whole, and their mistakes in plain words."""
 
-from pathlib import PurePath
 from typing import Any
 
-from pydantic import PrivateAttr, ValidationError
+from pydantic import ConfigDict, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
-from sympatry.core.errors import InputError, suggestion
+from sympatry.core.errors import Choice, InputError, suggestion
 from sympatry.study import analyses
-from sympatry.study.config.schema import SharedSettings
-from sympatry.study.config.sections import RecordsSection
+from sympatry.study.config.data_sections import RecordsSection
+from sympatry.study.config.shared_settings import SharedSettings
+from sympatry.study.config.study_file import label_of
 from sympatry.study.kinds import AnyModel
 
 
 class StudySettings(SharedSettings):
-    """With several sources, `records` is the one that leads, once that is known."""
+    """As it is read, `records` becomes the source that leads, and `layers` may be a model's."""
+
+    model_config = ConfigDict(frozen=False)
 
     models: dict[str, AnyModel] = {}
     _sources: dict[str, RecordsSection] = PrivateAttr(default_factory=dict)
@@ -84,19 +86,24 @@ def _needs_inla(records: object) -> bool:
 
 def _labelled(entries: list[Any]) -> tuple[dict[str, dict[str, Any]], list[InputError]]:
     """The sources of `[[records]]` by label; or none, and their mistakes."""
-    problems = []
+    problems, labels = [], [label_of(own) for own in entries]
     for at, given in enumerate(entries):
-        name = str(given.get("label", at) if isinstance(given, dict) else at)
         for problem in _mistakes("records", given):
             text = str(problem).replace("In the study,", f"In source {at + 1} of the study,", 1)
-            problems.append(InputError(text, section=("records", name), key=problem.key))
+            section = (
+                "records",
+                labels[at] if labels[at] and labels.count(labels[at]) == 1 else str(at),
+            )
+            problems.append(InputError(text, section=section, key=problem.key))
     if problems:
         return {}, problems
-    labels = [str(own.get("label") or PurePath(str(own["file"])).stem) for own in entries]
     for at, label in enumerate(labels):
         if label.casefold() in map(str.casefold, labels[:at]):
             text = f"Two sources of records are called {label!r}. Give each a label of its own."
-            return {}, [InputError(text, section=("records", str(at)), key="label")]
+            choices = [Choice(f"Call this one {label} {at + 1}", {"label": f"{label} {at + 1}"})]
+            return {}, [
+                InputError(text, section=("records", str(at)), key="label", choices=choices)
+            ]
     return {label: own | _shared(entries) for label, own in zip(labels, entries, strict=True)}, []
 
 

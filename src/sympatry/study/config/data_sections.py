@@ -1,58 +1,27 @@
 """The sections of a study file that name its data. Models and analyses reuse them."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field
 
-from sympatry.core.errors import InputError, refusals_in, suggestion
+from sympatry.core.errors import InputError, refusals_in
+from sympatry.data.background import Background
 from sympatry.data.derived import Aggregate, Derivation, Distance, Focal, Patch
 from sympatry.data.screening import Screening
 from sympatry.models.scales import Scales
-
-T = TypeVar("T")
-Several = Annotated[
-    list[T], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
-]
-Word = BeforeValidator(
-    lambda given: given.strip().lower().replace("_", "-") if isinstance(given, str) else given
+from sympatry.study.config.section import (
+    WRITTEN_AS,
+    Positive,
+    Section,
+    Several,
+    Word,
+    arguments,
+    keys_of,
+    or_just,
 )
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
 Radii = Several[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 Rescaling = dict[str, float | tuple[float, float]]
-
-
-class Section(BaseModel):
-    """A table of the study file, which refuses unknown keys and offers the nearest known one."""
-
-    model_config = ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, extra="allow", defer_build=True
-    )
-
-    @classmethod
-    def keys(cls) -> list[str]:
-        return list(cls.model_fields)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: object, validate: Callable[[object], Self]) -> Self:
-        """All of them, and beside the mistakes in the known ones."""
-        known = cls.keys()
-        if not isinstance(given, dict) or set(given) <= set(known):
-            return validate(given)
-        unknown = [
-            InputError(f"the key {key!r} is unknown. {suggestion(key, known)}", key=key)
-            for key in given
-            if key not in known
-        ]
-        faults: list[Any] = [
-            {"type": "value_error", "input": given, "ctx": {"error": error}} for error in unknown
-        ]
-        try:
-            validate({key: value for key, value in given.items() if key in known})
-        except ValidationError as others:
-            faults += others.errors()
-        raise ValidationError.from_exception_data(cls.__name__, faults)
 
 
 class PointsSection(Section):
@@ -250,11 +219,6 @@ def _derived_source(given: object) -> "str | DerivedSection":
     return DerivedSection.model_validate(given) if isinstance(given, dict) else str(given)
 
 
-def or_just(key: str) -> BeforeValidator:
-    """Lets a section be written as the value of its main key alone."""
-    return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
-
-
 class LayersSection(Section):
     """Maps of the environment.
 
@@ -337,6 +301,12 @@ class ScenarioSection(Section):
         Layers whose values are not to be questioned.
     keep_field
         Whether a spatial field stays in this scenario's maps.
+    dispersal_km
+        New range lies within this distance of the present range.
+    barriers
+        A vector file of lines or polygons that dispersal must go round.
+    after
+        An earlier scenario, whose range this one's dispersal starts from.
     """
 
     files: Several[str] = []
@@ -347,15 +317,9 @@ class ScenarioSection(Section):
     nodata: dict[str, Several[float]] = {}
     confirm: Several[str] = []
     keep_field: bool = True
-    dispersal_km: float | None = Field(
-        None, ge=0, description="New range lies within this distance of the present range."
-    )
-    barriers: str | None = Field(
-        None, description="A vector file of lines or polygons that dispersal must go round."
-    )
-    after: str | None = Field(
-        None, description="An earlier scenario, whose range this one's dispersal starts from."
-    )
+    dispersal_km: float | None = Field(None, ge=0)
+    barriers: str | None = None
+    after: str | None = None
 
     def members(self, name: str) -> dict[str, list[str]]:
         """Each climate model's files, under the name that its maps get."""
@@ -383,28 +347,18 @@ class BackgroundSection(PointsSection):
 
     file: str | None = None  # type: ignore[assignment]
     method: Annotated[Literal["random", "target-group"], Word] = "random"
-    size: int = 10_000
+    size: int = Background.size
     bias: str | None = None
     within: str | None = None
     buffer_km: Positive | None = None
 
 
+@keys_of(Screening)
 class ScreeningSection(Section):
-    """Which predictors and rows to drop before fitting.
-
-    Parameters
-    ----------
-    correlation
-        Drop one of each pair of predictors that are correlated more than this.
-    vif
-        Drop predictors whose variance inflation is above this.
-    outliers
-        Drop rows that lie this many interquartile ranges beyond the quartiles.
-    """
-
-    correlation: float | None = None
-    vif: float | None = None
-    outliers: float | None = None
+    """Which predictors and rows to drop before fitting."""
 
     def build(self) -> Screening:
-        return Screening(self.correlation, self.vif, self.outliers)
+        return Screening(**arguments(self, Screening))
+
+
+WRITTEN_AS[Screening] = ScreeningSection

@@ -2,31 +2,47 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import shapely
+from pydantic_core import to_jsonable_python
 from pyproj import CRS
 
 from sympatry.core.confinement import require_readable
 from sympatry.core.errors import InputError, refusals_in, require_choice, suggestion
 from sympatry.core.files import matching
 from sympatry.data.derived import Derivation
+from sympatry.data.formats.tables import Table
 from sympatry.data.formats.vectors import read_shapes, with_companions
 from sympatry.data.layers.layers import Layers
 from sympatry.data.layers.opening import layer_names_in
 from sympatry.data.places import PRESENT
 from sympatry.data.rasters.layer_names import match
 from sympatry.data.rasters.reshaping import reshaped
+from sympatry.data.records.coordinates import has_places
 from sympatry.data.records.records import Records
-from sympatry.study.config.schema import SharedSettings
-from sympatry.study.config.sections import FilterSection, LayersSection, RecordsSection, Rescaling
+from sympatry.study.config.data_sections import (
+    LayersSection,
+    PointsSection,
+    RecordsSection,
+    Rescaling,
+)
+from sympatry.study.config.shared_settings import SharedSettings
 from sympatry.study.results.freshness import Watch
+
+
+@dataclass
+class Origin:
+    """Some settings, and the files that they led to: together, all that a result depends on."""
+
+    settings: list[object] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
 
 
 class Reader:
@@ -42,40 +58,40 @@ class Reader:
         Models' own layers, the first of which serve a study that has no `[layers]`.
     needed
         Picks, from the names of the study's layers, those that some model reads.
+    origins
+        What each part of the study was made from, as `credit` has noted.
     watch
         Every file whose change could matter.
     notes
         What the report should say about how the inputs were understood.
     """
 
-    def __init__(self, folder: Path, crs: CRS | str | None, study: SharedSettings) -> None:
-        self.folder, self.crs, self.study = folder, crs, study
-        self.screening, self.seed = study.screening, study.seed
+    def __init__(self, folder: Path, study: SharedSettings) -> None:
+        self.folder, self.study, self.screening = folder, study, study.screening
+        declared = (own.crs for own in (study.layers, study.records) if own and own.crs)
+        self.crs: CRS | str | None = next(declared, "EPSG:4326")
         self.sources: dict[str, Layers] = {}
         self.other_records: dict[str, Records] = {}
         self.needed: Callable[[Sequence[str]], list[str]] = list
         self.watch = Watch()
         self.notes: list[str] = []
         self.offered_layers: list[LayersSection] = []
-        self._opened: list[Path] = []
-        self._consulted: list[str] = []
+        self.origins: dict[tuple[str, ...], Origin] = {}
+        self._uncredited = Origin()
 
-    def opened(self) -> list[Path]:
-        """The files opened since this was last asked."""
-        files, self._opened = list(dict.fromkeys(self._opened)), []
-        return files
-
-    def consulted(self) -> list[str]:
-        """What `scenario_labels` has told since this was last asked."""
-        labels, self._consulted = self._consulted, []
-        return labels
+    def credit(self, *part: str, settings: object = None) -> None:
+        """Note that a part of the study rests on these settings, and on all read since the last."""
+        origin, read = self.origins.setdefault(part, Origin()), self._uncredited
+        origin.settings += [to_jsonable_python(settings, fallback=str), *read.settings]
+        origin.files += dict.fromkeys(read.files)
+        self._uncredited = Origin()
 
     def scenario_labels(self, name: str) -> list[str]:
         """The names that a scenario's environments go by: its own, and its climate models'."""
         scenarios = self.study.scenarios
         require_choice("scenario", name, [PRESENT, *scenarios])
         labels = [name, *(scenarios[name].members(name) if name != PRESENT else ())]
-        self._consulted += labels
+        self._uncredited.settings += labels
         return labels
 
     def file(self, typed: str, key: str | None = None) -> Path:
@@ -90,11 +106,29 @@ class Reader:
         self._note(sorted(matching(path / "**/*")) if path.is_dir() else with_companions(path))
         return path
 
+    def table(self, section: PointsSection) -> Table:
+        """For its header."""
+        return Table(self.file(section.file, "file"), section.sheet, has_places)
+
+    def area(
+        self,
+        typed: str,
+        crs: CRS | None,
+        where: Mapping[str, object] | None = None,
+        key: str | None = None,
+    ) -> shapely.Geometry:
+        """A vector file's shapes as one."""
+        return shapely.union_all(read_shapes(self.file(typed, key), crs, where))
+
     def records(self, section: RecordsSection, keep: Iterable[str] = ()) -> Records:
-        """Records after the section's filters. `keep` names further columns to read."""
+        """Records after the section's filters. `keep` names further columns to read.
+
+        Thinning waits for the cleaning, so that no unusable record displaces a good one.
+        """
         wanted = dict.fromkeys([*section.all_predictors, *section.where, *keep])
         records = self._read_records(section, list(wanted)).without_rows(section.leave_out)
-        return self.filtered(records, section)
+        filters = section.model_dump(include={"start", "end", "months", "max_precision_m", "where"})
+        return records.filter(**filters)
 
     def whole_records(self) -> Records:
         """The study's records, for a model that needs their species or system as it is built."""
@@ -103,10 +137,10 @@ class Reader:
 
     def layer_names(self) -> list[str]:
         """Of every set of layers so far. A column that is named like one is taken for it."""
-        sets, opened = [*self.sources.values()], [*self._opened]
+        sets, opened = [*self.sources.values()], [*self._uncredited.files]
         with suppress(InputError):  # told when the layers' own turn comes
             sets += [self.layers(self.study.layers)] if self.study.layers else []
-        self._opened = opened
+        self._uncredited.files = opened
         return [name for layers in sets for name in layers.names]
 
     def _read_records(self, section: RecordsSection, keep: list[str] | bool) -> Records:
@@ -115,12 +149,6 @@ class Reader:
         return Records.read(
             self.file(section.file, "file"), keep=keep, layers=predictors, **options
         )
-
-    def filtered(self, records: Records, section: FilterSection) -> Records:
-        records = records.filter(
-            **section.model_dump(include={"start", "end", "months", "max_precision_m", "where"})
-        )
-        return records.thin(section.thin_km, self.seed) if section.thin_km else records
 
     def layers(self, section: LayersSection) -> Layers:
         own = {"files", "crs", "shapes", "derived", "use", "extent", "cell_size", "time", "within"}
@@ -152,8 +180,7 @@ class Reader:
             layers = layers.derive([_rooted(spec, made)])
         layers = layers if section.use is None else layers.only(section.use)
         if isinstance(within := section.within, str):
-            area = shapely.union_all(read_shapes(self.file(within, "within"), layers.grid.crs))
-            return layers.within(area)
+            return layers.within(self.area(within, layers.grid.crs, key="within"))
         return layers.within(shapely.make_valid(shapely.Polygon(within))) if within else layers
 
     def rasters(
@@ -186,7 +213,7 @@ class Reader:
     def _note(self, files: Iterable[Path]) -> None:
         for path in files:
             require_readable(path)
-            self._opened.append(path)
+            self._uncredited.files.append(path)
             self.watch.use(path)
 
 

@@ -3,13 +3,9 @@
 from functools import cache
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import core_schema
-
 from sympatry.study import analyses, kinds
-from sympatry.study.config.schema import SharedSettings
-from sympatry.study.config.sections import Section
-from sympatry.study.config.signatures import descriptions
+from sympatry.study.config.section import Section
+from sympatry.study.config.shared_settings import SharedSettings
 
 
 @cache
@@ -23,21 +19,8 @@ def settings_schema() -> dict[str, Any]:
     }
 
 
-class _Described(GenerateJsonSchema):
-    """Takes keys' descriptions from the "Parameters" of sections' docstrings."""
-
-    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        made, section = super().model_schema(schema), schema["cls"]
-        made["description"] = made.get("description", "").partition("\n\n")[0]
-        for key in section.keys() if issubclass(section, Section) else ():
-            known = filter(None, (descriptions(base).get(key) for base in section.__mro__))
-            own = made["properties"].setdefault(key, {})
-            own["description"] = own.get("description") or next(known, "")
-        return made
-
-
 def _inlined(section: type[Section]) -> dict[str, Any]:
-    whole = section.model_json_schema(schema_generator=_Described)
+    whole = section.model_json_schema()
     named = whole.pop("$defs", {})
 
     def expand(part: Any, within: tuple[str, ...]) -> Any:
@@ -46,9 +29,11 @@ def _inlined(section: type[Section]) -> dict[str, Any]:
         if not isinstance(part, dict):
             return part
         own = {key: expand(value, within) for key, value in part.items() if key != "$ref"}
+        if "description" in own:  # a section's is its whole docstring
+            own["description"] = own["description"].partition("\n\n")[0]
         name = part.get("$ref", "").rpartition("/")[2]
         if not name or name in within:  # a section within itself is left as any value
             return own
-        return expand(named[name], (*within, name)) | {k: v for k, v in own.items() if v != ""}
+        return expand(named[name], (*within, name)) | own
 
     return expand(whole, ())
