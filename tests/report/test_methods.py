@@ -103,3 +103,11 @@ def test_the_paragraph_names_algorithms_settings_and_thinning_once(results):
     ):
         assert text.count(words) == 1
     assert "sklearn" not in text
+
+
+def test_only_a_model_that_keeps_its_paper_scores_apart_counts_as_held_out(results):
+    run = results.run | {"models": {"maxent": {"kind": "any", "protocol": "paper"}}}
+    exception = "The exception is “maxent”"
+    assert exception in methods_text(Results(results.folder, results.tables, run))[0]
+    apart = results.tables | {"paper_gains": pd.DataFrame({"model": ["maxent"]})}
+    assert exception not in methods_text(Results(results.folder, apart, run))[0]

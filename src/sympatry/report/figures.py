@@ -29,6 +29,7 @@ MOST_SERIES = 4  # side by side in a row of a chart
 _MOST_CHANGE_PANELS = 12
 _MOST_BARS_A_ROW = 3
 _MOST_SCENARIOS = 4
+_YEAR = "Year of survey"
 _DISPERSAL = {"full": "free to move", "limited": "within reach", "none": "unable to move"}
 _MEASURES = {
     "permutation": "Permutation importance, %",
@@ -245,7 +246,7 @@ def effects(results: Results, species: str | None = None, *, ax: Target = None) 
     if is_long:
         return charts.lines(
             _on_every_occasion(rows), "occasion", "mean", lower="lower", upper="upper", by="model",
-            order=order, panels="term", y_label=title, reference=0, ax=ax,
+            order=order, panels="term", y_label=title, reference=0, shared=False, ax=ax,
         )  # fmt: skip
     return charts.intervals(
         rows, "term", "mean", "lower", "upper", by="model", order=order, x_label=title,
@@ -343,7 +344,9 @@ def prevalence(results: Results, *, ax: Target = None) -> Figure:
     ]
     title = "Sites with the species, %"
     if len(results.distinct("prevalence", "occasion")) > MOST_SERIES:
-        return charts.lines(rows, "occasion", "percent", by="species", y_label=title, ax=ax)
+        return charts.lines(
+            rows, "occasion", "percent", by="species", x_label=_YEAR, y_label=title, ax=ax
+        )
     return charts.bars(rows, "species", "percent", by="occasion", x_label=title, ax=ax)
 
 
@@ -361,5 +364,5 @@ def predictors_by_occasion(results: Results, *, ax: Target = None) -> Figure:
     ]
     return charts.lines(
         rows, "occasion", "median", lower="lower_quartile", upper="upper_quartile",
-        panels="predictor", x_label="Year of survey", y_label="", shared=False, ax=ax,
+        panels="predictor", x_label=_YEAR, y_label="", shared=False, ax=ax,
     )  # fmt: skip
