@@ -158,21 +158,21 @@ def _are_occasions(heading: str, numbers: Floats, as_dates: Floats) -> bool:
 def _joined(table: Table, parts: dict[str, str]) -> pa.ChunkedArray:
     """One text per row, without the time of day, so that few distinct texts are left to read."""
 
-    def part(name: str) -> pa.ChunkedArray:
-        return parsing.mapped(table[parts[name]], _without_clock)
+    def part(name: str, rows: pa.BooleanArray | None = None) -> pa.ChunkedArray:
+        cells = table[parts[name]]
+        return parsing.mapped(cells if rows is None else cells.filter(rows), _without_clock)
 
-    date = part("date") if "date" in parts else None
-    if date is not None and "end" in parts:
+    date = part("date") if "date" in parts else pa.chunked_array([pa.repeat("", len(table))])
+    blank = pc.equal(date, "").combine_chunks()
+    if "end" in parts:
         end = part("end")
-        both = pc.and_(
-            pc.not_equal(date, ""), pc.and_(pc.not_equal(end, ""), pc.not_equal(date, end))
-        )
-        date = pc.if_else(both, pc.binary_join_element_wise(date, end, " to "), date)
-    if "year" in parts and (date is None or pc.any(pc.equal(date, "")).as_py()):
+        alone = pc.or_(blank, pc.or_(pc.equal(end, ""), pc.equal(date, end)))
+        date = pc.if_else(alone, date, pc.binary_join_element_wise(date, end, " to "))
+    if "year" in parts and blank.true_count:
         names = ["year", "month", "day"] if "month" in parts else ["year"]
-        pieces = pc.binary_join_element_wise(*(part(n) for n in names if n in parts), "-")
+        pieces = pc.binary_join_element_wise(*(part(n, blank) for n in names if n in parts), "-")
         pieces = pc.replace_substring_regex(pieces, "^-.*|--.*|-$", "")
-        date = pieces if date is None else pc.if_else(pc.equal(date, ""), pieces, date)
+        date = pc.replace_with_mask(date, blank, pieces.combine_chunks())
     return date
 
 

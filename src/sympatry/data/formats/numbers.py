@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +48,7 @@ def as_numbers(cells: Cells, decimal: str | None = None) -> tuple[Floats, Mask]:
     return values, unreadable
 
 
+@lru_cache(2**14)  # the first rows are looked at several times
 def _plain(cell: str) -> str:
     """A cell as digits and a decimal mark: "nan" if it is empty, and "inf" if it is no number."""
     cell = unicodedata.normalize("NFKC", parsing.tidy(cell)).translate(_SIGNS)

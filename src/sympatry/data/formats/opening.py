@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from sympatry.core.confinement import require_readable
 from sympatry.core.errors import InputError, listing, require_choice, suggestion
-from sympatry.data.formats import archives, frames, workbooks
+from sympatry.data.formats import archives, frames
 from sympatry.data.formats.archives import Member
 from sympatry.data.formats.darwin_core import from_darwin_core
 from sympatry.data.formats.delimited import open_delimited
@@ -13,6 +13,8 @@ from sympatry.data.formats.source import Source, Suits, which_sheet
 from sympatry.data.formats.text import decoded
 
 _ZIP = (b"PK\3\4", b"PK\5\6")
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_OF_WORKBOOKS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xls", ".ods", ".parquet"}
 _TABLE_SUFFIXES |= {".shp", ".gpkg", ".geojson", ".json", ".gz"}
 _COMPANIONS = re.compile(
@@ -63,14 +65,15 @@ def _from_members(name: str, members: dict[str, Member], sheet: str | None, suit
 
 def _from_file(file: Member, sheet: str | None, suits: Suits) -> Source:
     start = file.start(512)
-    if start.startswith(_ZIP):
-        if workbooks.is_workbook(parts := archives.in_zip(file)):
-            return workbooks.from_workbook(file, parts, sheet, suits)
+    if start.startswith((*_ZIP, _OLD_EXCEL)):
+        parts = archives.in_zip(file) if start.startswith(_ZIP) else {}
+        if start.startswith(_OLD_EXCEL) or _OF_WORKBOOKS & parts.keys():
+            from sympatry.data.formats.workbooks import from_workbook
+
+            return from_workbook(file, parts, sheet, suits)
         if file.path is None:
             raise InputError(f"{file.name} is an archive inside another. Unpack the outer one.")
         return _from_members(file.name, parts, sheet, suits)
-    if start.startswith(workbooks.OLD_EXCEL):
-        return workbooks.from_workbook(file, {}, sheet, suits)
     if start.startswith(frames.PARQUET):
         return frames.from_parquet([file])
     if start.startswith((frames.GEOPACKAGE, frames.SHAPEFILE)):

@@ -54,7 +54,7 @@ def is_value(label: str) -> bool:
 
 
 def is_filled(text: pd.Categorical) -> Mask:
-    return spread(text.codes, [*map(is_value, text.categories.tolist())], False)
+    return spread(text.codes, ~text.categories.astype(str).str.lower().isin(NO_VALUE), False)
 
 
 def holds_numbers(cells: Cells) -> bool:
@@ -89,7 +89,9 @@ def as_text(cells: Cells) -> pd.Categorical:
     if not pa.types.is_dictionary(cells.type):
         cells = as_strings(cells).dictionary_encode()
     joined = cells.combine_chunks()
-    labels = [tidy(label) or None for label in joined.dictionary.to_pylist()]
+    labels = joined.dictionary.to_numpy(zero_copy_only=False, writable=True)
+    untidy = ~np.asarray(pc.match_substring_regex(joined.dictionary, "^[!-~]+(?: [!-~]+)*$"))
+    labels[untidy] = [tidy(label) or None for label in labels[untidy]]
     return relabel(joined.indices.fill_null(-1).to_numpy(), labels)
 
 

@@ -15,18 +15,12 @@ from sympatry.data.formats.delimited import open_delimited
 from sympatry.data.formats.source import Source, Suits, which_sheet
 
 MAX_CELLS = 50_000_000
-OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
 class _Sheet(NamedTuple):
     name: str
     header: list[str]
     rows: list[list[str]]
-
-
-def is_workbook(members: dict[str, Member]) -> bool:
-    """Whether a zip's files are those of a spreadsheet."""
-    return bool({"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & members.keys())
 
 
 def from_workbook(

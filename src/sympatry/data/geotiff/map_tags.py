@@ -1,9 +1,9 @@
 """What a map's file says about itself, in the places where GDAL, and so QGIS, looks for it."""
 
+import html
 import io
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from xml.sax.saxutils import escape
 
 import numpy as np
 from pyproj import CRS
@@ -65,10 +65,10 @@ def statistics(tiles: Floats, cells: int) -> str:
 
 def side_file(crs: CRS | None, legends: Sequence[Legend]) -> bytes:
     """What a TIFF has no place for: the names of classes, and the rarest reference systems."""
-    text = "" if crs is None or _crs_tags(crs)[1] else f"<SRS>{escape(crs.to_wkt())}</SRS>"
+    text = "" if crs is None or _crs_tags(crs)[1] else f"<SRS>{_escaped(crs.to_wkt())}</SRS>"
     for band, classes in enumerate((legend.classes for legend in legends), 1):
         if classes and min(classes) >= 0 and max(classes) < _MOST_NAMED_CODES:
-            labels = (escape(classes.get(code, "")) for code in range(max(classes) + 1))
+            labels = (_escaped(classes.get(code, "")) for code in range(max(classes) + 1))
             names = "".join(f"<Category>{label}</Category>" for label in labels)
             text += f'<PAMRasterBand band="{band}"><CategoryNames>{names}</CategoryNames>'
             text += "</PAMRasterBand>"
@@ -77,7 +77,9 @@ def side_file(crs: CRS | None, legends: Sequence[Legend]) -> bytes:
 
 def _item(name: str, band: int, text: str, role: str = "") -> str:
     where = f'name="{name}" sample="{band}"' + f' role="{role}"' * bool(role)
-    return f"<Item {where}>{escape(escape(text))}</Item>\n" if text else ""  # GDAL unescapes twice
+    return (
+        f"<Item {where}>{_escaped(_escaped(text))}</Item>\n" if text else ""
+    )  # GDAL unescapes twice
 
 
 @lru_cache(maxsize=16)
@@ -104,3 +106,7 @@ def _crs_tags(crs: CRS | None) -> tuple[Tags, bool]:
                 return tags, True
         tries.append(tags)
     return tries[0] or tries[1], False
+
+
+def _escaped(text: str) -> str:
+    return html.escape(text, quote=False)

@@ -172,8 +172,7 @@ def _same(table: Table, label: str) -> pd.Categorical:
 def _response(table: Table, roles: Roles, presence_only: bool) -> tuple[Floats, Faults]:
     """Each row's response. A row that says it is an absence never becomes a presence."""
     marked = responses.read_status(table, responses.of_darwin_core(roles.status))
-    if not roles.responses:
-        said = responses.read_status(table, roles.status)
+    if said := roles.said:
         values = np.where(said.absent, 0.0, 1.0)
         for column, blank in {} if presence_only else said.unanswered.items():
             if blank.mean() > species_columns.MANY:

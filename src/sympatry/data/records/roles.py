@@ -9,6 +9,7 @@ from sympatry.data.formats.dates import date_columns
 from sympatry.data.formats.tables import Table, is_unnamed
 from sympatry.data.rasters.layer_names import as_names
 from sympatry.data.records import cleaning, coordinates, responses, species_columns, visits
+from sympatry.data.records.responses import Status
 
 STATUS = "presence or absence"
 
@@ -46,6 +47,7 @@ class Roles:
     group: str | None
     site: str | None
     status: list[str] = field(default_factory=list)
+    said: Status | None = None  # by those, if the records are presence-only
     kept: dict[str, str] = field(default_factory=dict)  # by the user's name for each
     per_visit: dict[str, list[str]] = field(default_factory=dict)
 
@@ -92,7 +94,7 @@ def find_roles(table: Table, asked: Request) -> Roles:
             c for c in responses.of_darwin_core(roles.status) if c not in roles.responses
         ]
     else:
-        said = responses.read_status(table, roles.status)
+        roles.said = said = responses.read_status(table, roles.status)
         roles.status = said.columns
         if not (roles.naming or asked.name or said.columns or asked.presence_only):
             roles.wide = species_columns.wide_columns(table, unclaimed)
