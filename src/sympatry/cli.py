@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from sympatry import __version__
+from sympatry import __version__, examples
 from sympatry.core.errors import FitError, InputError
 from sympatry.core.garbage import collect_less
 
@@ -49,9 +49,7 @@ def commands(
 def example(
     name: Annotated[
         str,
-        Argument(
-            help="maxent, grassland, forests, network, predictor-species, multi-level or combined."
-        ),
+        Argument(help=f"One of: {', '.join(examples.names())}."),
     ] = "maxent",
     folder: Annotated[
         Path | None,
@@ -60,9 +58,7 @@ def example(
     jobs: Jobs = None,
 ) -> None:
     """Write an example's simulated data and study, and run it."""
-    from sympatry.examples import write_example
-
-    run(write_example(name, folder or f"sympatry-example-{name}"), jobs=jobs)
+    run(examples.write_example(name, folder or f"sympatry-example-{name}"), jobs=jobs)
 
 
 @app.command()

@@ -9,6 +9,7 @@ from filelock import FileLock
 from studies import table
 
 import sympatry as sy
+from sympatry.simulate.bog import bog
 
 playwright = pytest.importorskip("playwright.sync_api")
 WAIT = {"timeout": 120_000}
@@ -277,3 +278,32 @@ def test_a_second_source_has_its_own_questions_and_regions_are_added(screen, app
         {"label": "records", "file": str(inputs / "records.csv")},
         {"label": "atlas", "file": "data/atlas.csv", "crs": "EPSG:3035", "response": "seen"},
     ]
+    screen.click("Run")
+    screen.page.frame_locator("iframe").get_by_text("Park").first.wait_for(state="attached")
+    (park,) = table(folder / "runs/run-1", "regions").to_dict("records")
+    assert park["region"] == "Park" and park["share_of_range"] == pytest.approx(1)
+
+
+def test_questions_about_a_long_table_and_a_source_without_a_label(screen, app, inputs, study):
+    folder, world = (app.folder / study).parent, bog(12, 40)
+    world.environment.to_csv(folder / "sites.csv")
+    long = (1 * (world.abundance > 0)).stack().rename_axis(["site", "species"])
+    long.rename("flag").to_csv(folder / "long.csv")
+    screen.open(study, "questions")
+    screen.page.get_by_label("Which other species").check()
+    screen.choose("Choose species table", folder / "long.csv")
+    screen.choose("Choose environment table", folder / "sites.csv")
+    screen.click("'flag' is the response")
+    screen.is_ready()
+    assert screen.study.settings["predictor_species"]["response"] == "flag"
+
+    sources = [{"file": inputs / "records.csv"}, {"file": inputs / "metres.csv", "name": []}]
+    app.ask("change", study=study, settings={"records": None, "predictor_species": None})
+    app.ask("change", study=study, settings={"records": sources})
+    screen.page.reload()
+    screen.click("Show its settings")
+    screen.page.locator('[id="records/1/name"]').fill("Cold lover")
+    screen.page.keyboard.press("Enter")
+    screen.click("They are in the layers' system")
+    screen.is_ready()
+    assert [own.get("crs") for own in screen.study.settings["records"]] == [None, "EPSG:3035"]

@@ -1,11 +1,8 @@
 """A result is never called up to date after its inputs have changed."""
 
-import zipfile
-from pathlib import Path
-
 import pandas as pd
 import pytest
-from studies import small_world, table, visible, write_inputs, write_study
+from studies import small_world, visible, write_inputs, write_study
 
 import sympatry as sy
 from sympatry import simulate
@@ -92,18 +89,3 @@ def test_a_species_is_mapped_again_when_anothers_records_move_the_present(tmp_pa
         records.to_csv(tmp_path / "records.csv", index=False)
         keys.append(fit_key(study))
     assert keys[0] != keys[1]
-
-
-def test_a_results_folder_of_the_first_release_is_taken_over(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("folder_of_0.1.0.zip")) as archive:
-        archive.extractall(tmp_path)
-    (tmp_path / "results/mine.txt").write_text("mine")
-    study = sy.Study.read(tmp_path / "study.toml").updated(
-        {"scenarios": None, "report": {"figures": "none"}}
-    )
-    notices = []
-    outcome = study.run(jobs=1, progress=notices.append)
-    assert not outcome.failures and all(isinstance(event, Progress) for event in notices)
-    assert set(table(outcome.folder, "maps")["scenario"]) == {"present"}
-    fresh = visible(study.run(tmp_path / "fresh", jobs=1).folder)
-    assert visible(outcome.folder) == fresh | {"mine.txt": b"mine"}

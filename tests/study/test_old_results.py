@@ -4,11 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from studies import table
+from studies import table, visible
 
 import sympatry as sy
 from sympatry.core.notes import Code
 from sympatry.report import Results, write_report
+from sympatry.study import Progress
 
 
 @pytest.fixture
@@ -33,3 +34,14 @@ def test_the_study_runs_again_into_them(folder):
     assert notes.loc[notes["code"] == "too_scarce", "species"].tolist() == ["Rare"]
     assert "is too scarce to validate" in (outcome.folder / "report.html").read_text("utf-8")
     assert not (outcome.folder / ".sympatry" / "edited").exists()
+
+
+def test_what_a_changed_study_no_longer_makes_is_removed_but_not_the_users_files(folder):
+    (folder / "results/mine.txt").write_text("mine")
+    changes = {"records": {"only": "Common"}, "report": {"figures": "none"}}
+    study, events = sy.Study.read(folder / "study.toml").updated(changes), []
+    outcome = study.run(jobs=1, progress=events.append)
+    assert not outcome.failures and all(isinstance(event, Progress) for event in events)
+    assert not list(outcome.folder.rglob("Rare"))
+    fresh = visible(study.run(folder / "fresh", jobs=1).folder)
+    assert visible(outcome.folder) == fresh | {"mine.txt": b"mine"}

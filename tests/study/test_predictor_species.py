@@ -2,8 +2,10 @@ import pandas as pd
 import pytest
 
 import sympatry as sy
+from sympatry.data.community import read_community
 from sympatry.examples import write_example
 from sympatry.report import Results, write_report
+from sympatry.study.inputs import Inputs
 
 
 @pytest.fixture
@@ -63,3 +65,27 @@ def test_mistakes_are_found_before_any_work(study, old, new, message):
     edit(study, old, new)
     with pytest.raises(sy.InputError, match=message):
         sy.check(study)
+
+
+def test_a_doubtful_column_in_a_long_table_is_a_question_that_can_be_answered(study):
+    asked = sy.Study.read(study)
+    wide = pd.read_csv(study.with_name(asked.settings["predictor_species"]["abundance"]))
+    long = wide.melt(wide.columns[0], var_name="species", value_name="flag")
+    long.assign(flag=1 * (long["flag"] > 0)).to_csv(study.with_name("long.csv"), index=False)
+    asked = asked.updated({"predictor_species": {"abundance": "long.csv"}})
+    (question,) = asked.check().problems
+    answered = asked.answered(question, question.choices[0])
+    assert [choice.settings for choice in question.choices] == [
+        {"response": "flag"},
+        {"presence_only": True},
+    ]
+    read, expected = (
+        Inputs(own).analyses["predictor_species"]["predictor_species"].inputs.census
+        for own in (answered, sy.Study.read(study))
+    )
+    assert list(read.species) == list(expected.species)
+    assert (read.arrays().present == expected.arrays().present).all()
+    listed = read_community(study.with_name("long.csv"), presence_only=True)
+    assert (listed == 1).all(axis=None)
+    misused = sy.Study.read(study).updated({"predictor_species": {"response": "flag"}})
+    assert "Only a long table" in str(misused.check().problems[0])

@@ -10,6 +10,7 @@ from sympatry.data.formats.archives import members_of
 from sympatry.data.formats.vectors import SHAPEFILE_PARTS, holds_shapes
 from sympatry.data.layers.opening import SIDE_FILES, SUFFIXES, VECTOR_SUFFIXES
 from sympatry.study import Study
+from sympatry.study.config.study_file import label_of
 
 _SIDE_FILES = {*SIDE_FILES, *SHAPEFILE_PARTS, ".sbn", ".sbx", ".qix", ".qmd", ".rdc"} - {".json"}
 _DOCUMENTS = (".md", ".pdf", ".docx", ".html", ".png", ".jpg")
@@ -45,7 +46,7 @@ def with_files(study: Study, paths: Sequence[Path], role: str) -> tuple[Study, l
     doubtful, tables = (tables, []) if len(tables) > 1 else ([], tables)
     changes: dict[str, Any] = {}
     if role == "source" and isinstance(first := settings.get("records"), dict):
-        settings["records"] = [{"label": Path(str(first.get("file"))).stem} | first]
+        settings["records"] = [{"label": label_of(first)} | first]
         study = study.updated({"records": None}).updated({"records": settings["records"]})
     if tables and isinstance(settings.get("records"), list):
         added = {"label": Path(tables[0]).stem, "file": tables[0]}

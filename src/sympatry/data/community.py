@@ -28,6 +28,8 @@ def read_community(
     *,
     gaps: bool = False,
     site: str | None = None,
+    response: str | None = None,
+    presence_only: bool = False,
     sheet: str | None = None,
     decimal: str | None = None,
 ) -> pd.DataFrame:
@@ -36,10 +38,21 @@ def read_community(
     The table has that shape, or is turned on its side, or has a row for each species at each site.
     Empty cells are zeros if the table never writes a zero, and an error if it does. With `gaps`
     they are NaN instead: the species was not looked for. `decimal` is the mark in 1,234.
+    In a long table, `response` names the column of abundances, and `presence_only` says that
+    every row is a presence.
     """
     table = Table(source, sheet, decimal=decimal)
     header = table.load_all()
     naming = table.find(columns.SPECIES)
+    if response or presence_only:
+        if not (naming and table.find(columns.SITE, site)):
+            raise InputError(
+                f"{table.name} lacks a column 'site' or 'species'. Only a long table, which has "
+                "both, takes response or presence_only.",
+                key="response" if response else "presence_only",
+            )
+        found = _from_long(table, naming, site, gaps, response, presence_only)
+        return found.rename_axis(index="site")
     if naming and not (columns.folded(naming) == "species" or _holds_words(table, naming)):
         naming = None  # a species whose code happens to be ART or SPP
     if naming is None:
@@ -193,16 +206,26 @@ def _require_amounts(table: Table, column: str, values: Floats, gaps: bool) -> N
         raise table.fault(column, np.isnan(values), problem)
 
 
-def _from_long(table: Table, naming: str, site: str | None, gaps: bool) -> pd.DataFrame:
+def _from_long(
+    table: Table,
+    naming: str,
+    site: str | None,
+    gaps: bool,
+    response: str | None = None,
+    presence_only: bool = False,
+) -> pd.DataFrame:
     """A row for each species at each site. Repeats add up, and what isn't listed is absent."""
-    where, amount = str(table.find(columns.SITE, site)), table.find(columns.AMOUNT)
+    where, amount = str(table.find(columns.SITE, site)), table.find(columns.AMOUNT, response)
     said = responses.read_status(table, responses.status_columns(table))
-    if not (amount or said.columns):
+    if not (amount or said.columns or presence_only):
         others = [column for column in table.header if column not in (where, naming)]
         if suspects := species_columns.possible_responses(table, others):
             raise InputError(
                 f"In {table.name}, {listing(suspects)} may tell presences from absences. Head the "
-                "column that does 'abundance', or remove any that does not."
+                f"column that does 'abundance', or set response = {suspects[0]!r}. If the rows are "
+                "presences, set presence_only = true.",
+                key="response",
+                choices=species_columns.answers(suspects),
             )
     values = responses.read_responses(table, amount) if amount else np.ones(len(table))
     values[said.absent] = 0

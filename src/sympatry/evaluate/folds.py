@@ -43,7 +43,7 @@ class Validation:
         "blocks" deals square blocks out to the folds, "kmeans" makes each fold one region,
         "random" deals out sites, "column" takes the folds from the records, "none" scores nothing.
     folds
-        How many. A species with fewer sites gets fewer.
+        How many parts to hold out. A species with fewer sites gets fewer.
     column
         The column of the records that names each one's fold.
     block_km

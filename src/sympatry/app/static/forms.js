@@ -1,6 +1,6 @@
 // Forms made from the study's schema, so that a new setting or kind of model needs no new page.
 // `save` takes a change: null removes the value, and an object changes only the keys that it names.
-import { capital, h, hint, link, select, several } from "./dom.js";
+import { baseName, capital, h, hint, link, select, several } from "./dom.js";
 import { browse, chooseFromComputer, named } from "./files.js";
 import { ask, attempt, fold, onlyModel, state } from "./state.js";
 
@@ -11,6 +11,8 @@ export const isTable = (value) => typeof value === "object" && value !== null &&
 export const heading = (key) => capital(key.split("_").map((word) => WORDS[word] ?? word).join(" "));
 export const forms = (schema) => (schema.anyOf ?? [schema]).flatMap((own) => (own.anyOf ? forms(own) : own)).filter((own) => own.type !== "null");
 export const sectionOf = (schema) => forms(schema).find((own) => own.properties) ?? forms(schema).find((own) => own.items?.properties)?.items;
+// A source of records is by default called after its file.
+export const labelOf = (source) => source.label || baseName(source.file ?? "").replace(/\.[^.]*$/, "");
 export const kindOf = (model) => String(model?.kind ?? "maxent").toLowerCase();
 // A study of records that names no model has one of the default kind.
 export const modelsOf = ({ models, records }) => (isTable(models) && Object.keys(models).length ? models : records ? onlyModel(state.study.default_kind) : {});
@@ -99,7 +101,7 @@ export function field(key, schema, value, save, path, label = heading(key)) {
   if (options[0]?.format === "model") return folded(() => modelForm(value, save, path, schema.default ?? undefined));
   if ((section || list?.properties) && Array.isArray(value) && value.length && value.every(isTable)) {
     return folded(() => [
-      value.map((own, i) => field(key, section ?? list, own, (changes) => save({ [i]: changes }), [...path, i], own.label ?? `${label} ${i + 1}`)),
+      value.map((own, i) => field(key, section ?? list, own, (changes) => save({ [i]: changes }), [...path, i], labelOf(own) || `${label} ${i + 1}`)),
     ]);
   }
   if (section) return folded(() => sectionForm(section, value, save, path));

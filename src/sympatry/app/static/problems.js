@@ -1,6 +1,6 @@
 // What the readers ask, each with its answers as buttons.
 import { baseName, button, h, link, several } from "./dom.js";
-import { field, isTable, sectionOf } from "./forms.js";
+import { field, isTable, labelOf, sectionOf } from "./forms.js";
 import { change, edit, go, isChecked, recheck, set, state } from "./state.js";
 
 export const DATA_SECTIONS = ["records", "layers"];
@@ -9,7 +9,7 @@ export const DATA_SECTIONS = ["records", "layers"];
 function setting({ section, key }) {
   const [name, ...rest] = section;
   const [schema, given] = [sectionOf(state.schema.sections[name] ?? {})?.properties[key], state.study.settings[name]];
-  if (!schema || rest.length || !isTable(given) || (name === "records" && ["x", "y", "response", "species", "time"].includes(key))) return null;
+  if (!schema || rest.length || !isTable(given) || key === "response" || (name === "records" && ["x", "y", "species", "time"].includes(key))) return null;
   return field(key, schema, given[key], (own) => change({ [name]: { [key]: own } }), ["problem", name, key]);
 }
 
@@ -29,7 +29,7 @@ export const removeLayerFile = (file) =>
 
 async function reveal([...section], outer = "further") {
   // Sources are named by their labels, and their forms by their positions.
-  const at = several(state.study.settings.records).findIndex((own) => own.label && own.label === section[1]);
+  const at = several(state.study.settings.records).findIndex((own) => labelOf(own) === section[1]);
   if (section[0] === "records" && at >= 0) section[1] = at;
   const ids = section.map((_, i) => section.slice(0, i + 1).join("/"));
   if (section[0] !== "models") ids.unshift(outer);

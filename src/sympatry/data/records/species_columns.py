@@ -138,7 +138,7 @@ def wide_columns(table: Table, candidates: list[str]) -> list[str]:
         "If so, list their columns as species = [...]. If one is the response of a single species, "
         "name it as response. If every row is a presence, set presence_only = true.",
         key="species",
-        choices=[Choice("Each is a species", {"species": offered}), *_answers(likely)],
+        choices=[Choice("Each is a species", {"species": offered}), *answers(likely)],
     )
 
 
@@ -185,11 +185,11 @@ def question(table: Table, suspects: list[str], problem: str) -> InputError:
         f"To model both, set response = {suspects[0]!r} (with fit, --response). If the rows are "
         "presences, set presence_only = true (with fit, --presence-only).",
         key="response",
-        choices=_answers(suspects),
+        choices=answers(suspects),
     )
 
 
-def _answers(suspects: list[str]) -> list[Choice]:
+def answers(suspects: list[str]) -> list[Choice]:
     each = [Choice(f"{column!r} is the response", {"response": column}) for column in suspects[:12]]
     return [*each, Choice("The rows are presences", {"presence_only": True})]
 

@@ -15,6 +15,7 @@ from sympatry.analysis.predictor_species.survey_lists import rank_sites
 from sympatry.core.errors import refusals_in
 from sympatry.core.notes import Code
 from sympatry.core.tables import Tables
+from sympatry.data.community import read_community
 from sympatry.study.analyses import Analysis, Task
 from sympatry.study.config.section import Section, Several, arguments, keys_of
 from sympatry.study.context import Context
@@ -34,7 +35,19 @@ class Survey(Section):
     budget: float | None = Field(None, description="The most that the whole list may cost.")
 
 
-class NewSiteFiles(Section):
+class WithSpeciesTable(Section):
+    response: str | None = Field(None, description="A long table's column of abundances.")
+    presence_only: bool = Field(False, description="Every row of a long table is a presence.")
+
+    def community(self, path: Path, gaps: bool = False) -> Path | pd.DataFrame:
+        if not (self.response or self.presence_only):
+            return path
+        return read_community(
+            path, gaps=gaps, response=self.response, presence_only=self.presence_only
+        )
+
+
+class NewSiteFiles(WithSpeciesTable):
     """Sites to rank for each target."""
 
     environment: str = Field(description="A table of the conditions at the new sites.")
@@ -44,7 +57,7 @@ class NewSiteFiles(Section):
 
 
 @keys_of(predictor_species.Settings)
-class Settings(Analysis):
+class Settings(Analysis, WithSpeciesTable):
     """The common species that tell where the rare ones are."""
 
     abundance: str = Field(description="A table of the species at each site, wide or long.")
@@ -69,7 +82,7 @@ class Settings(Analysis):
             chosen = arguments(self, predictor_species.Settings, seed=seed)
             settings = predictor_species.Settings(**chosen)
             inputs = Inputs.read(
-                file(self.abundance),
+                self.community(reader.file(self.abundance)),
                 file(self.environment),
                 file(self.traits),
                 settings,
@@ -80,10 +93,11 @@ class Settings(Analysis):
             Limits.of(census, asked.k, asked.costs, asked.budget)
             if asked.targets is not None:
                 census.target_numbers(asked.targets)
-            if self.new_sites:
-                new = census.new_sites(
-                    *map(file, (self.new_sites.environment, self.new_sites.observed))
-                )
+            if sites := self.new_sites:
+                with refusals_in("", "new_sites"):
+                    observed = file(sites.observed)
+                    seen = observed and sites.community(observed, gaps=True)
+                    new = census.new_sites(reader.file(sites.environment), seen)
         return {NAME: _Run(inputs, asked, new)}
 
 

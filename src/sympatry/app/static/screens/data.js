@@ -1,6 +1,6 @@
 // How the files were read: the map, what was left out, each column's role, and the layers.
 import { button, capital, checkbox, count, counted, h, hint, labelled, link, select, several, table } from "../dom.js";
-import { isTable } from "../forms.js";
+import { isTable, labelOf } from "../forms.js";
 import { liveMap } from "../map.js";
 import { DATA_SECTIONS, problems } from "../problems.js";
 import { change, show, state } from "../state.js";
@@ -126,7 +126,7 @@ function layersSection({ names, categorical, grid, crs, rows }) {
 
 export function data() {
   const check = state.check && { columns: [], ...state.check, ...state.check.sources[source()] };
-  const labels = several(state.study.settings.records).map((own) => own.label ?? own.file);
+  const labels = several(state.study.settings.records).map(labelOf);
   const hasFiles = state.study.settings.records || state.study.settings.layers;
   return [
     h("div.row.top", {}, h("h1.gap", { tabindex: -1 }, "How your data were read"),

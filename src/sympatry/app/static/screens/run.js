@@ -3,7 +3,7 @@ import { kindOf, modelsOf } from "../forms.js";
 import { problems } from "../problems.js";
 import { about, attempt, go, isChecked, isRunning, show, start, state } from "../state.js";
 
-const PHASES = { Reading: "Reading the data", Fitting: "Fitting and testing", Mapping: "Making maps", Joining: "Joining maps", Reporting: "Writing the report" };
+const PHASES = { Reading: "Reading the data", Fitting: "Fitting and testing", Mapping: "Making maps", Joining: "Joining maps", Stacking: "Combining maps", Reporting: "Writing the report" };
 const STOPPED = {
   cancelled: "You cancelled the run. Its finished work is kept, and the next run goes on from there.",
   interrupted: "The app was closed during a run. Its finished work is kept, and the next run goes on from there.",
