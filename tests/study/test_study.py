@@ -287,6 +287,16 @@ def test_fit_runs_real_data_and_keeps_an_edited_study(shared, tmp_path):
     assert (tmp_path / "study.toml").read_text() == edited
 
 
+def test_the_run_and_the_report_say_that_a_surveys_absences_were_not_used(folder, capsys):
+    records = pd.read_csv(folder / "records.csv")
+    records.assign(present=records.index % 2).to_csv(folder / "records.csv", index=False)
+    study = write_study(folder, validation={"method": "none"}, maps={"write": False})
+    report = sy.run(study, jobs=1).report.read_text()
+    said = "records.csv was read as presence-only"
+    assert said in capsys.readouterr().err
+    assert report.index(said) < report.index("Why records were dropped")
+
+
 def test_a_table_whose_background_has_its_axes_exchanged_is_refused(tmp_path):
     rng = np.random.default_rng(1)
     points = pd.DataFrame(

@@ -133,6 +133,7 @@ def _records(label: str, records: Records) -> list[str]:
         f"{name}: {len(records.used):,} of {len(records.table):,} used, {kind}",
         *_columns(records.reading),
         *(f"  left out: {loss}" for loss in losses(records.table)),
+        *([f"  {caution}"] if (caution := records.reading.unused_absences) else []),
     ]
 
 

@@ -22,7 +22,7 @@ from sympatry.study.execution.plan import MapSet, Plan
 from sympatry.study.execution.stack_jobs import StackJob
 from sympatry.study.execution.worker import lost_batch, run_batch
 from sympatry.study.inputs import Inputs
-from sympatry.study.inputs.accounts import input_tables
+from sympatry.study.inputs.accounts import input_tables, unused_absences
 from sympatry.study.results import freshness
 from sympatry.study.results.folder import ResultsFolder, locked
 from sympatry.study.results.staging import Result, staged
@@ -38,6 +38,8 @@ _UNSETTLED = "unsettled"  # a key that no plan asks for
 def run_study(inputs: Inputs, out: Path, jobs: int | None, executor: Executor) -> Outcome:
     executor.context = context = inputs.context
     context.folder, context.threads = out, jobs
+    for text in unused_absences(inputs):
+        executor.monitor.notify(text)
     with threadpool_limits(1), locked(out, inputs.file.path, executor.monitor) as folder:
         return Run(inputs, executor, folder).complete()
 

@@ -51,10 +51,15 @@ def input_tables(inputs: Inputs) -> Tables:
         rows = [(label, lines.wkt) for label, lines in inputs.outlines]
         tables["outlines"] = pd.DataFrame(rows, columns=["name", "wkt"])
     notes = [note(Code.INPUT_READ, text) for text in inputs.reader.notes]
+    notes += [note(Code.ABSENCES_UNUSED, text) for text in unused_absences(inputs)]
     if context.validation_method != context.validation.method:
         text = "The records have no coordinates, so the folds are random, not spatial."
         notes.append(note(Code.RANDOM_FOLDS, text))
     return merged([tables, reading_tables(inputs), description(survey), *notes])
+
+
+def unused_absences(inputs: Inputs) -> list[str]:
+    return [text for own in inputs.sources.values() if (text := own.reading.unused_absences)]
 
 
 def reading_tables(inputs: Inputs) -> Tables:
