@@ -7,8 +7,11 @@ import truth
 from niches import WARMING, range_errors, world
 from sklearn.ensemble import (
     GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
+    RandomForestRegressor,
 )
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.neighbors import KNeighborsClassifier
@@ -67,6 +70,30 @@ def test_a_forest_finds_the_range_of_presences(trees):
 @pytest.mark.parametrize("name", ["boosting", "ensemble"])
 def test_probabilities_are_calibrated(name):
     assert_true_range(mean_errors(lambda known: truth.fit(name, known), "binary"))
+
+
+@pytest.mark.parametrize(
+    "trees",
+    [RandomForestRegressor(30), GradientBoostingRegressor(), HistGradientBoostingRegressor()],
+)
+def test_trees_find_the_range_of_counts_and_their_mean(trees, tmp_path):
+    def fit(known):
+        sy.SDM(trees).fit(known.records, known.layers).save(tmp_path / "model.sympatry")
+        model = sy.load(tmp_path / "model.sympatry")
+        expected = model.predict(known.table, known.layers)["Focal"]
+        assert expected.min() >= 0
+        assert expected.mean() == pytest.approx(known.table["count"].mean(), rel=0.1)
+        return model
+
+    errors = mean_errors(fit, "count")
+    assert_true_range(errors)
+    assert errors["Jaccard"] >= 0.75
+
+
+def test_a_loss_or_depth_that_the_user_chose_is_kept():
+    known, given = world("sharp", "count"), {"loss": "huber", "max_depth": 4, "n_estimators": 5}
+    fit = sy.SDM(GradientBoostingRegressor(**given)).fit(known.records, known.layers).estimator_
+    assert fit.get_params().items() >= (given | {"learning_rate": 0.1}).items()
 
 
 def test_the_ensembles_sd_covers_the_truth_without_being_vague():

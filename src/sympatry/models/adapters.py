@@ -10,19 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.evaluate.calibration import Calibration, to_link
 from sympatry.evaluate.metrics import Values
+from sympatry.models.user_trees import fit_counts, is_trees, last_step, preset
 
 Answer = TypeVar("Answer")
 
 _HANDLES_CATEGORIES = ("ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
-_PREDICTORS_TRIED = 6  # at each cut of a forest, at least
-_LEAF_SIZES = {"min_weight_fraction_leaf", "min_samples_leaf", "min_samples_split"}
 
 
 def prepared(estimator: BaseEstimator, kind: str, seed: int) -> BaseEstimator:
@@ -47,9 +45,11 @@ def fit(
     present = response > 0
     if kind in ("presence", "binary") or (is_classifier(estimator) and not is_ours(estimator)):
         response = present.astype(np.int64)
-    prefix, last = _last_step(estimator)
+    prefix, last = last_step(estimator)
     if is_trees(last) and kind != "continuous":
-        last.set_params(**_preset(last, present, kind, table.shape[1]))
+        last.set_params(**preset(last, response, kind, table.shape[1]))
+        if kind == "count" and not is_classifier(last):
+            return fit_counts(estimator, table, response)
     if not _is_balanced(estimator, kind):
         return estimator.fit(table, response)
     weights = np.where(present, 0.5 / present.mean(), 0.5 / (1 - present.mean()))
@@ -58,7 +58,7 @@ def fit(
 
 def _is_balanced(estimator: BaseEstimator, kind: str) -> bool:
     """Background always is. So are a tree's absences, or it finds no edge of a scarce species."""
-    prefix, last = _last_step(estimator)
+    prefix, last = last_step(estimator)
     if getattr(last, "class_weight", None) or not has_fit_parameter(last, "sample_weight"):
         return False
     if is_trees(last):
@@ -68,12 +68,6 @@ def _is_balanced(estimator: BaseEstimator, kind: str) -> bool:
 
 def is_ours(estimator: BaseEstimator) -> bool:
     return hasattr(estimator, "for_response")
-
-
-def is_trees(estimator: BaseEstimator) -> bool:
-    """Whether it is one of scikit-learn's trees, forests or boosted trees, or ends in one."""
-    last = _last_step(estimator)[1]
-    return type(last).__module__.startswith("sklearn.") and hasattr(last, "max_leaf_nodes")
 
 
 def calibration(
@@ -92,44 +86,6 @@ def calibration(
         return Calibration("binary", shift) if shift else None
     line = Calibration.fit(held_out[known] + shift, response[known], "binary")
     return replace(line, intercept=line.intercept + line.slope * shift)
-
-
-def _last_step(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
-    """A pipeline's last step, after the prefix of its parameters. Anything else is its own."""
-    if not isinstance(estimator, Pipeline):
-        return "", estimator
-    name, last = estimator.steps[-1]
-    return f"{name}__", last
-
-
-def _preset(
-    trees: BaseEstimator, present: NDArray[np.bool_], kind: str, width: int
-) -> dict[str, object]:
-    """Leaves that weigh as much as √n / 2 presences, or √n / 4 plots, unless the user sized them.
-
-    A free tree cuts out a leaf for each presence alone, above all among background points.
-    Squared error, and a choice among few predictors, both leave the thin edges of a niche uncut, so
-    that a range which moves toward them is overstated.
-    """
-    defaults = type(trees)().get_params()
-    given = {name for name, default in defaults.items() if getattr(trees, name) != default}
-    share = 0.25 / np.sqrt(present.sum() if kind == "presence" else len(present))
-    preset: dict[str, object] = (
-        {} if given & _LEAF_SIZES else {"min_weight_fraction_leaf": float(share)}
-    )
-    if "learning_rate" in defaults:
-        preset |= {} if "max_leaf_nodes" in given else {"max_depth": 2}
-    else:
-        preset["criterion"] = "entropy" if is_classifier(trees) else "poisson"
-        if defaults["max_features"] == "sqrt":
-            preset["max_features"] = min(max(_PREDICTORS_TRIED, width**0.5) / width, 1.0)
-    if kind == "presence":
-        preset["subsample"] = 0.5
-        preset |= {"max_samples": 0.25} if getattr(trees, "bootstrap", False) else {}
-        # Histogram boosting counts rows, not weights, so its small leaves are shrunk instead.
-        if "l2_regularization" in defaults and "max_leaf_nodes" not in given:
-            preset["l2_regularization"] = float(share * len(present))
-    return {name: value for name, value in preset.items() if name in defaults.keys() - given}
 
 
 def suitability(estimator: BaseEstimator, table: pd.DataFrame, keep_field: bool = True) -> Values:

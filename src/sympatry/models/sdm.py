@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from sympatry.core.errors import FitError, InputError, require_choice, suggestion
 from sympatry.core.geo import Floats
@@ -48,6 +48,7 @@ from sympatry.models.sources import (
     stacked,
 )
 from sympatry.models.tabular import NOVELTY_KINDS, TabularModel, spread
+from sympatry.models.user_trees import is_trees
 
 TUNINGS = ("aicc", "cv")
 TUNING_FOLDS = 4
@@ -172,7 +173,7 @@ class SDM(TabularModel):
             else self._fit(estimator, table, sample, survey.seed)
         )
         self.calibration_: Calibration | None = None
-        if sample.kind == "binary" and adapters.is_trees(estimator):
+        if sample.kind == "binary" and is_trees(estimator):
             folds = Validation(folds=INNER_FOLDS).split([sample], survey.seed).assign(sample.points)
             self.calibration_ = adapters.calibration(self.estimator_, table, sample.response, folds)
 
@@ -202,7 +203,9 @@ class SDM(TabularModel):
         return {species[0]: spread(values, complete)}
 
     def intensity(self, sample: Sample, species: str) -> Floats | None:
-        if self.calibration_ is None and not adapters.is_ours(self.estimator_):
+        given = self.needs().estimator
+        counts = sample.kind == "count" and is_trees(given) and not is_classifier(given)
+        if self.calibration_ is None and not (counts or adapters.is_ours(self.estimator_)):
             return None
         if sample.kind == "presence" and hasattr(self.estimator_, "decision_function"):
             complete, table = self._table(sample.points)
@@ -297,7 +300,7 @@ class SDM(TabularModel):
         }
 
     def _settings(self) -> dict[str, str]:
-        estimator = self.estimator_
+        estimator = getattr(self.estimator_, "trees_", self.estimator_)
         settings = {"estimator": type(estimator).__name__, **estimator.get_params(deep=False)}
         if hasattr(estimator, "features_"):
             settings["features"] = estimator.features_
