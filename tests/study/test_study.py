@@ -8,6 +8,8 @@ from studies import command, small_world, table, write_inputs, write_study
 
 import sympatry as sy
 from sympatry import simulate
+from sympatry.maps import cell_sample
+from sympatry.study.execution import plan
 
 
 @pytest.fixture
@@ -57,6 +59,19 @@ def test_range_change_is_what_the_written_maps_show(results):
     )
     assert change.loc["none", "future_km2"] == pytest.approx(16 * (now & then).sum(), rel=1e-5)
     assert change.loc["full", "change_lower"] < change.loc["full", "change_percent"] < 0
+
+
+def test_a_large_studys_intervals_come_from_a_sample_of_cells(results, monkeypatch, tmp_path):
+    monkeypatch.setattr(plan, "AUTOMATIC_SPREAD_CELLS", 0)
+    monkeypatch.setattr(cell_sample, "SIZE", 1000)
+    sampled = sy.run(results.parent / "study.toml", out=tmp_path, jobs=1).folder
+    assert "sd" not in set(table(sampled, "maps")["kind"])
+    whole, part = (
+        table(own, "range_change").query("threshold == 'maxsss'") for own in (results, sampled)
+    )
+    np.testing.assert_allclose(part["change_percent"], whole["change_percent"])
+    reaches = [own["change_percent"] - own["change_lower"] for own in (part, whole)]
+    np.testing.assert_allclose(*reaches, rtol=0.15)
 
 
 def test_a_warmer_scenario_is_novel_where_it_passes_the_training_range(results):

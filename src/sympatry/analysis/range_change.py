@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping
 import numba
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from sympatry.core.geo import Floats
 from sympatry.evaluate.metrics import Values
-from sympatry.maps import states
+from sympatry.maps import cell_sample, states
 from sympatry.maps.coverage import Codes, Cover
-from sympatry.maps.projection import Projection, Reducer, spread_factor
+from sympatry.maps.projection import Projection, Reducer, interval_factor
 from sympatry.maps.ranges import ACCESSIBLE, REACHED, SUPPORTED
 
 MEAN_SUITABILITY, AMOUNT = "mean-suitability", "amount"
@@ -25,7 +24,7 @@ def _area_rows(projection: Projection) -> Iterator[list[object]]:
     """The model is replicate 0. Its refits follow, for the uncertainty of a change."""
     maps, present, shape = projection.maps, projection.present, projection.cells.grid.shape
     refits = [] if projection.baseline is None else projection.of_refits()
-    for own in (projection, *refits):
+    for own in (projection, *(() if projection.sampled else refits)):
         now = own.model.suitability(present)
         for species, then in own.suitability.items():
             sums = window_sums(
@@ -36,6 +35,29 @@ def _area_rows(projection: Projection) -> Iterator[list[object]]:
                 present.areas_km2,
                 own.zones(species),
             )
+            unknown = np.isin(SUMS, own.unknown_areas(species))
+            for cut, row in sums.items():
+                yield [species, cut, own.replicate, *np.where(unknown, np.nan, row)]
+    if refits and projection.sampled:
+        yield from _sampled_rows(projection)
+
+
+def _sampled_rows(projection: Projection) -> Iterator[list[object]]:
+    """The refits' sums, estimated from a sample of the cells. Their reach is the model's own."""
+    dates = [projection.present, *projection.members]
+    maps = (own for cells in dates for own in projection.model.suitability(cells).values())
+    chosen, weights = cell_sample.draw(maps, cell_sample.SIZE * len(projection.suitability))
+    if not len(chosen):
+        return
+    cells = np.divmod(chosen[None], projection.cells.grid.width)
+    areas = np.broadcast_to(dates[0].areas_km2, dates[0].grid.shape)[cells] * weights
+    samples = [cell_sample.ChosenCells(own, chosen) for own in dates]
+    for own in projection.of_refits():
+        now, *members = map(own.model.suitability, samples)
+        for species, values in now.items():
+            then = np.mean([member[species] for member in members], axis=0)
+            zones = projection.zones(species)[cells]
+            sums = window_sums(values[None], then[None], None, own.cuts(species), areas, zones)
             unknown = np.isin(SUMS, own.unknown_areas(species))
             for cut, row in sums.items():
                 yield [species, cut, own.replicate, *np.where(unknown, np.nan, row)]
@@ -137,7 +159,7 @@ def range_tables(sums: pd.DataFrame, bootstrapped: bool) -> dict[str, pd.DataFra
     replicates = changes[changes["replicate"] > 0].groupby(keys, sort=False)["change_percent"]
     if replicates.ngroups:
         count = replicates.count()
-        reach = stdtrit(count - 1, 0.975) * replicates.std() * spread_factor(count, bootstrapped)
+        reach = replicates.std() * interval_factor(count, bootstrapped)
         reach = reach.reindex(change.index)
         ceiling = np.where(change.index.get_level_values("dispersal") == "none", 0, np.inf)
         change["change_lower"] = np.maximum(change["change_percent"] - reach, -100)

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
+from scipy.special import ndtri, stdtrit
 
 from sympatry.core.map_kinds import base_kind_of
 from sympatry.data.places import Cells, Environment, Places
@@ -38,7 +39,8 @@ class Projection:
 
     `members` are those cells under each of the scenario's climate models, and `baseline` under the
     present, if the scenario is another. `refits` are the model fitted again to folds or, if
-    `bootstrapped`, to resampled records. The kinds in `skip` are not mapped. If dispersal is
+    `bootstrapped`, to resampled records. If `sampled`, they are asked only for a range's change,
+    at a sample of the cells. The kinds in `skip` are not mapped. If dispersal is
     limited, `reach` says where each replicate's species, by number, can get to.
     """
 
@@ -50,6 +52,7 @@ class Projection:
     skip: Collection[str] = ()
     rule: RangeRule = field(default_factory=RangeRule)
     reach: Callable[[int, int, Window], Codes] | None = None
+    sampled: bool = False
     replicate: int = 0
     _states: dict[str, Codes] = field(default_factory=dict, init=False)
 
@@ -148,10 +151,11 @@ class Projection:
         return maps
 
     def _standard_errors(self) -> dict[str, Values]:
-        if len(self.refits) < 2:
+        if len(self.refits) < 2 or self.sampled:
             return {}
         each = [refit.suitability(self.cells) for refit in self.refits]
-        factor = spread_factor(len(each), self.bootstrapped)
+        # A few refits tell their own spread only roughly, which ±1.96 sd must allow for.
+        factor = interval_factor(len(each), self.bootstrapped) / ndtri(0.975)
         return {
             species: factor * np.std([values[species] for values in each], axis=0, ddof=1)
             for species in each[0]
@@ -195,9 +199,10 @@ def richness(each: Iterable[Values]) -> Values:
     return total
 
 
-def spread_factor(replicates: "int | pd.Series", bootstrapped: bool) -> "float | pd.Series":
-    """What turns the sd of refitted models into a standard error.
+def interval_factor(replicates: "int | pd.Series", bootstrapped: bool) -> "float | pd.Series":
+    """What turns the sd of refitted models into half the width of a 95% interval.
 
     Folds share most of their data, so their spread is scaled up as in the grouped jackknife.
     """
-    return 1.0 if bootstrapped else (replicates - 1) / np.sqrt(replicates)
+    to_error = 1.0 if bootstrapped else (replicates - 1) / np.sqrt(replicates)
+    return stdtrit(replicates - 1, 0.975) * to_error

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pyproj import CRS
-from scipy.special import stdtrit
 
 from sympatry.data.places import Environment, Places, Points, Predictor
 from sympatry.data.survey import Sample
 from sympatry.evaluate.importance import permutation_importance, response_curves
 from sympatry.evaluate.metrics import Values
 from sympatry.evaluate.novelty import Novelty
-from sympatry.maps.projection import spread_factor
+from sympatry.maps.projection import interval_factor
 
 REFIT_STRIDE = 3  # a refit is asked at every third step of a curve, the last among them
 _FEWEST_REFITS = 3
@@ -94,9 +93,7 @@ def with_bands(curves: pd.DataFrame, refits: pd.DataFrame, by: list[str]) -> pd.
     refits = refits.assign(step=REFIT_STRIDE * refits.groupby([*keys, "fold"]).cumcount())
     spread = refits.groupby([*keys, "step"])["suitability"].agg(["std", "count"])
     spread = spread[spread["count"] >= _FEWEST_REFITS]
-    reach = (
-        stdtrit(spread["count"] - 1, 0.975) * spread["std"] * spread_factor(spread["count"], False)
-    )
+    reach = spread["std"] * interval_factor(spread["count"], False)
     steps = curves[keys].assign(step=curves.groupby(keys).cumcount())
     known = steps.join(reach.rename("reach"), on=[*keys, "step"])["reach"]
     # Every curve has a figure at both its ends or at none, so none is filled from its neighbour.

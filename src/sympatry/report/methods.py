@@ -230,5 +230,7 @@ def uncertainty(results: Results) -> str:
         "folds": "the models of the validation folds, scaled as in the grouped jackknife",
         "bootstrap": "models refitted to bootstrap samples",
     }.get(results.run.get("uncertainty", ""))
+    if results.run.get("uncertainty") == "sampled":
+        return "Intervals of range change come from the folds' models, at a sample of the cells."
     mapped = "sd" in results.distinct("maps", "kind")
     return f"Uncertainty was taken from the spread of {refits}." if refits and mapped else ""

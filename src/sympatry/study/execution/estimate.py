@@ -33,8 +33,8 @@ class Estimate:
 
 def estimated(inputs: Inputs) -> Estimate:
     context, survey = inputs.context, inputs.context.require_survey()
-    refits = {"folds": inputs.folds, "bootstrap": inputs.study.uncertainty.replicates, "none": 0}
-    spread = refits[method := uncertainty_method(inputs)]
+    refits = {"folds": inputs.folds, "bootstrap": inputs.study.uncertainty.replicates}
+    spread = refits.get(method := uncertainty_method(inputs), 0)
     fits = 1 + inputs.folds + spread * (method == "bootstrap")
     dates = sum(len(members) + (len(members) > 1) for members in context.scenarios.values())
     rows = len(survey.records.used) / max(len(survey.records.species), 1)

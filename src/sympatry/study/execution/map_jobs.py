@@ -82,6 +82,7 @@ class WindowJob(ModelJob, PartJob):
     variants: tuple[str, ...]
     scenario: str
     reach: str = ""  # the key of its `ReachJob`, if dispersal is limited
+    sampled: bool = False  # see `Projection`
 
     def run(self, context: Context, stage: Path) -> Tables:
         listed: list[tuple[object, ...]] = []
@@ -126,11 +127,8 @@ class WindowJob(ModelJob, PartJob):
             reaches = reaches_of(context, context.folder, self.reach, name)
             settings = bootstrapped, context.unmade_maps(), context.questions.rule
             for label, cells in views.items():
-                yield (
-                    name,
-                    label,
-                    Projection(model, cells, baseline, refits, *settings, reaches.get(label)),
-                )
+                asked = reaches.get(label), self.sampled
+                yield name, label, Projection(model, cells, baseline, refits, *settings, *asked)
         for own in members.values() if baseline is not None else ():
             own.memo.clear()
 

@@ -34,7 +34,7 @@ from sympatry.study.execution.stack_jobs import StackJob
 from sympatry.study.inputs import Inputs
 from sympatry.study.results.freshness import code_digest, digest
 
-# Refitted models multiply the cost of maps, so larger studies get their spread only by asking.
+# Refitted models multiply the cost of maps, so larger studies ask them only at a sample of cells.
 AUTOMATIC_SPREAD_CELLS = 2_000_000
 
 Part = TypeVar("Part", bound=PartJob)
@@ -110,7 +110,7 @@ class Plan:
             self._records_digest(entry, group),
             names,
         )
-        fit, keep = FitJob(key, entry, group), self.uncertainty == "folds"
+        fit, keep = FitJob(key, entry, group), self.uncertainty in ("folds", "sampled")
         folds: list[ModelJob] = [
             FoldJob(
                 digest(key, study.validation.model_dump(), fold, keep), entry, group, fold, keep
@@ -152,16 +152,18 @@ class Plan:
 
     def _map_sets(self, fit: FitJob, refits: tuple[ModelJob, ...]) -> Iterator[MapSet[WindowJob]]:
         context, reaches = self.context, {}
-        fits = [job.key for job in (fit, *refits)], self._range_digest(fit.group)
-        size = layer_count(self.inputs), len(fit.group) * (1 + len(refits))
-        whose = fit.entry, fit.group, fit, refits
+        sampled = self.uncertainty == "sampled"
+        fits = [job.key for job in (fit, *refits)], self._range_digest(fit.group), sampled
+        mapped = () if sampled else refits
+        size = layer_count(self.inputs), len(fit.group) * (1 + len(mapped))
+        whose = fit.entry, fit.group, fit
         for grid, variants in (
             grids_of(self.inputs, fit.entry).items() if context.questions.dispersals else ()
         ):
             scenarios = [(name, self.digests["scenario", name]) for name in context.scenarios]
             reaches[grid] = key = digest(fits, variants, scenarios)
             self.reaches.append(
-                ReachJob(key, *whose, variants, grid, (*windows_for_jobs(grid, *size),))
+                ReachJob(key, *whose, mapped, variants, grid, (*windows_for_jobs(grid, *size),))
             )
         for scenario, members in context.scenarios.items():
             for grid, variants in grids_of(self.inputs, fit.entry, scenario).items():
@@ -173,7 +175,15 @@ class Plan:
                 )
                 windows = windows_for_jobs(grid, *size)
                 job = WindowJob(
-                    key, *whose, variants, scenario, reach, grid=grid, window=windows[0]
+                    key,
+                    *whose,
+                    refits,
+                    variants,
+                    scenario,
+                    reach,
+                    sampled,
+                    grid=grid,
+                    window=windows[0],
                 )
                 yield MapSet(job, windows)
 
@@ -270,7 +280,10 @@ def layer_count(inputs: Inputs) -> int:
 
 
 def uncertainty_method(inputs: Inputs) -> str:
-    """Which refits give the spread of maps and of range change: "folds", "bootstrap" or "none"."""
+    """Which refits give the spread of maps and of range change: "folds", "bootstrap" or "none".
+
+    With "sampled" the folds give only the latter, from a sample of the cells.
+    """
     method = inputs.study.uncertainty.method
     cells = sum(
         grid.width * grid.height * len(variants) * sum(map(len, groups))
@@ -279,6 +292,8 @@ def uncertainty_method(inputs: Inputs) -> str:
     )
     if not cells:
         return "none"
-    if method == "auto":
-        return "folds" if inputs.folds and cells <= AUTOMATIC_SPREAD_CELLS else "none"
-    return method
+    if method != "auto" or not inputs.folds:
+        return "none" if method == "auto" else method
+    if cells <= AUTOMATIC_SPREAD_CELLS:
+        return "folds"
+    return "sampled" if len(inputs.context.scenarios) > 1 else "none"
