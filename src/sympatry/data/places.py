@@ -20,7 +20,7 @@ from sympatry.data.layers.layers import Layers
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.rasters.layer_names import match, resolve
 
-Column: TypeAlias = NDArray[Any] | pd.Categorical
+Column: TypeAlias = NDArray[np.floating] | pd.Categorical
 Mask = NDArray[np.bool_]
 PRESENT = "present"
 
@@ -145,9 +145,8 @@ class Places(ABC):
             columns = self.values(predictors)
             complete = np.ones(len(self), dtype=bool)
             for column in columns.values():
-                complete &= (
-                    column.codes >= 0 if isinstance(column, pd.Categorical) else np.isfinite(column)
-                )
+                is_classes = isinstance(column, pd.Categorical)
+                complete &= pd.notna(column) if is_classes else np.isfinite(column)
             if not complete.all():
                 columns = {name: column[complete] for name, column in columns.items()}
             table = pd.DataFrame(columns, index=self._index(complete, crs), copy=False)
@@ -226,7 +225,7 @@ class Points(Places):
     def has(self, name: str) -> bool:
         return name in self.columns or self._in_layers(name)
 
-    def take(self, chosen: NDArray[Any]) -> "Points":
+    def take(self, chosen: NDArray) -> "Points":
         """Some of the points, by mask or position. They share what has been read."""
         return _Gathered([(self, np.flatnonzero(chosen) if chosen.dtype == bool else chosen)])
 
@@ -262,10 +261,8 @@ class Points(Places):
         return isinstance(predictor, Computed) and not given
 
     def _fetch(self, predictors: Sequence[Predictor]) -> list[Column]:
-        own = [
-            key for key in predictors if name_of(key) in self.columns and not self._in_layers(key)
-        ]
-        found = {key: self.columns[name_of(key)] for key in own}
+        own = (key for key in predictors if name_of(key) in self.columns)
+        found = {key: self.columns[name_of(key)] for key in own if not self._in_layers(key)}
         if rest := [key for key in predictors if key not in found]:
             names = [name_of(key) for key in rest]
             time = self.environment.time if self.time is None else self.time

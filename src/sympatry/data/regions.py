@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,11 @@ import shapely
 from pyproj import CRS
 
 from sympatry.core.errors import InputError, listing, suggestion
-from sympatry.core.files import PathLike
 from sympatry.core.geo import Floats, as_crs, reproject
-from sympatry.data.formats.vectors import Shapes, read_features, reprojected
+from sympatry.data.formats.vectors import Shapes, ShapeSource, read_features, reprojected
 from sympatry.data.rasters.grid import CRSLike
 
-if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
-
-RegionSource: TypeAlias = (
-    "PathLike | GeoDataFrame | shapely.Geometry | Mapping[str, shapely.Geometry] | Regions"
-)
+RegionSource: TypeAlias = "ShapeSource | Mapping[str, shapely.Geometry] | Regions"
 _SIDES = 200  # across a region, so that a straight side may bend in another projection
 
 
@@ -52,21 +46,14 @@ class Regions:
         """
         if isinstance(source, Regions):
             return source
-        origin, stated = "the regions", None
+        origin = Path(source).name if isinstance(source, str | Path) else "the regions"
         if isinstance(source, shapely.Geometry):
             source = {"": source}
         if isinstance(source, Mapping):
             shapes, table = np.array([*source.values()]), pd.DataFrame({"name": [*source]})
-        elif isinstance(source, str | Path):
-            origin = Path(source).name
-            shapes, table, stated = read_features(source, where, layer, every_column=True)
-        elif hasattr(source, "geometry"):
-            shapes, table, stated = source.geometry.to_numpy(), source, source.crs  # type: ignore[union-attr]
+            stated = None
         else:
-            raise InputError(
-                "Regions must be a vector file, a GeoDataFrame or shapely polygons by name, not a "
-                f"{type(source).__name__}."
-            )
+            shapes, table, stated = read_features(source, where, layer, every_column=True)
         names, system = _names(table, name, origin), as_crs(stated or crs)
         polygons, mended = _polygons(shapes)
         flat = shapely.is_empty(polygons)
@@ -103,9 +90,7 @@ class Regions:
         degrees = np.array(reproject(xy[:, 0], xy[:, 1], self.crs, self.crs.geodetic_crs))
         outlines = np.split(degrees, np.flatnonzero(np.diff(ring)) + 1, axis=1)
         areas = np.abs([geod.polygon_area_perimeter(*own)[0] for own in outlines]) / 1e6
-        if (
-            self.crs.is_geographic
-        ):  # an outline also bounds the rest of the Earth, which may be less
+        if self.crs.is_geographic:  # an outline also bounds the rest of the Earth, maybe less
             earth = 2 * abs(geod.polygon_area_perimeter([0, 120, 240], [0, 0, 0])[0]) / 1e6
             shares = [abs(np.trapezoid(np.sin(np.radians(y)), x)) / 720 for x, y in outlines]
             areas = np.where(np.array(shares) > 0.5, earth - areas, areas)
@@ -151,10 +136,8 @@ def _polygons(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     broken = ~shapely.is_valid(shapes)
     # By structure, the parts of a shape that overlap stay inside it.
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure")
-    kinds = shapely.GeometryType
-    for at in np.flatnonzero(
-        ~np.isin(shapely.get_type_id(shapes), [kinds.POLYGON, kinds.MULTIPOLYGON])
-    ):
+    polygons = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
+    for at in np.flatnonzero(~np.isin(shapely.get_type_id(shapes), polygons)):
         parts = shapely.get_parts(shapely.get_parts(shapes[at]))
         shapes[at] = shapely.union_all(parts[shapely.get_dimensions(parts) == 2])
     return shapes, broken

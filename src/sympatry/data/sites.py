@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import shapely
+from pandas.api.types import is_numeric_dtype
 from pyproj import CRS
 
 from sympatry.core.errors import InputError, listing
@@ -44,11 +45,7 @@ def as_points(
         _require_same_units(x, y, environment.layers.grid)
     time = table["time"].to_numpy(dtype=np.float64) if "time" in table else None
     for name, legend in (legends or {}).items():  # classes may be given by their codes
-        if (
-            legend.classes
-            and name in table
-            and pd.api.types.is_numeric_dtype(np.asarray(table[name]))
-        ):
+        if legend.classes and name in table and is_numeric_dtype(np.asarray(table[name])):
             codes = table[name].to_numpy(np.float32, na_value=np.nan)
             table = table.assign(**{name: legend.as_classes(name, codes)})
     return Points(*reproject(x, y, own, crs), crs, environment, time, table)

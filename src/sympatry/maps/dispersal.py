@@ -13,10 +13,8 @@ from rasterio.windows import Window
 from sympatry.core import geo
 from sympatry.core.errors import InputError, suggestion
 from sympatry.data.derived.distance import surrounded
-from sympatry.data.formats.vectors import Shapes
+from sympatry.data.formats.vectors import Shapes, ShapeSource, read_shapes
 from sympatry.data.geotiff import TILE, MapWriter
-from sympatry.data.outlines import Shapes as ShapeSource
-from sympatry.data.outlines import shapes_of
 from sympatry.data.places import PRESENT, Cells, Environment, Mask
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.rasters.shapes import in_cells
@@ -198,4 +196,4 @@ def _rows_within(band: Window, wider: Window) -> slice:
 def _walls(dispersal: Dispersal, grid: Grid) -> Shapes:
     if dispersal.barriers is None:
         return np.empty(0, object)
-    return in_cells(shapes_of(dispersal.barriers, grid.crs, "A barrier"), grid)
+    return in_cells(read_shapes(dispersal.barriers, grid.crs), grid)

@@ -1,9 +1,11 @@
 """Shapes from vector files, in the CRS that is asked for."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,37 +20,54 @@ from sympatry.core.geo import as_crs, reproject, same_crs
 from sympatry.data.formats.archives import on_disk
 from sympatry.data.formats.references import admit_vector
 
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame, GeoSeries
+
 Shapes = NDArray[np.object_]
+ShapeSource: TypeAlias = "PathLike | shapely.Geometry | GeoDataFrame | GeoSeries"
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _SIDES_PER_EXTENT = 200
 
 
 def read_shapes(
-    path: PathLike, crs: object, where: Mapping[str, object] | None = None, layer: str | None = None
+    source: ShapeSource,
+    crs: object,
+    where: Mapping[str, object] | None = None,
+    layer: str | None = None,
 ) -> Shapes:
-    """The valid, flat shapely geometries of a shapefile, GeoPackage, GeoJSON or the like.
+    """The valid, flat shapely geometries of a vector file, a GeoDataFrame or a geometry.
 
-    `where` maps a column to the value, or the values, of the features to keep. A file that
+    `where` maps a column to the value, or the values, of a file's features to keep. A source that
     states no CRS is taken to be in `crs`, unless its numbers rule that out.
     """
-    shapes, _, stated = read_features(path, where, layer)
+    if isinstance(source, shapely.Geometry):
+        return np.array([source])
+    shapes, _, stated = read_features(source, where, layer)
+    name = source if isinstance(source, str | os.PathLike) else "the GeoDataFrame"
     shapes = shapes[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
     if not len(shapes):
-        raise InputError(f"{path} holds no shapes.")
-    shapes = reprojected(shapes, stated, as_crs(crs), path)
+        raise InputError(f"There are no shapes in {name}.")
+    shapes = reprojected(shapes, stated, as_crs(crs), name)
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken])
     return shapes
 
 
 def read_features(
-    path: PathLike,
+    source: ShapeSource,
     where: Mapping[str, object] | None = None,
     layer: str | None = None,
     every_column: bool = False,
 ) -> tuple[Shapes, pd.DataFrame, CRS | None]:
-    """A file's shapes as they are (None if unreadable), its columns and its CRS."""
-    admit_vector(path := Path(path))
+    """A source's shapes as they are (None if unreadable), its columns and its CRS."""
+    if hasattr(source, "geometry"):
+        return source.geometry.to_numpy(), source, source.crs  # type: ignore[union-attr]
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            "Shapes come from a vector file, a GeoDataFrame or a shapely geometry, not from a "
+            f"{type(source).__name__}."
+        )
+    admit_vector(path := Path(source))
     if not path.exists():
         raise InputError(f"There is no vector file at {path}.")
     with pyogrio_for(path) as pyogrio:

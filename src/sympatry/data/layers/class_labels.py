@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from math import inf
 from pathlib import Path
 from xml.etree import ElementTree
 
 import rasterio.shutil
 from rasterio.io import DatasetReader, MemoryFile
 
-from sympatry.data.formats.fills import Tags, numbers_in
+from sympatry.data.formats.fills import Tags, numbers_in, valid_ranges
 
 Labels = dict[int, str]
 _CODE_USAGE, _NAME_USAGE, _TEXT = "5", "2", "2"  # in GDAL's attribute tables
@@ -19,11 +20,9 @@ def flag_labels(tags: Tags) -> Labels:
     codes, said = numbers_in(tags, "flag_values"), tags.get("flag_meanings", "")
     splits = [said] if isinstance(said, list) else [str(said).split(mark) for mark in (",", None)]
     words = next((own for own in splits if len(own) == len(codes)), [])
-    limits = numbers_in(tags, "valid_range")
-    low = limits[:1] or numbers_in(tags, "valid_min") or [-float("inf")]
-    high = limits[1:] or numbers_in(tags, "valid_max") or [float("inf")]
+    low, high = next(iter(valid_ranges(tags, 1, 0)), (-inf, inf))
     pairs = zip(codes, words, strict=False)
-    return _labels((c, word.replace("_", " ")) for c, word in pairs if low[0] <= c <= high[0])
+    return _labels((c, word.replace("_", " ")) for c, word in pairs if low <= c <= high)
 
 
 def gdal_labels(dataset: DatasetReader) -> list[Labels]:

@@ -10,7 +10,7 @@ from rasterio.io import DatasetReader
 
 from sympatry.core.errors import InputError
 from sympatry.data.formats.archives import at_address
-from sympatry.data.rasters.handles import borrowed
+from sympatry.data.rasters.handles import borrowed, version_of
 
 # Formats that store each cell as it is, with the bytes of any header that shares their file.
 _RAW_DRIVERS = dict.fromkeys(("EHdr", "ENVI", "RRASTER", "RST", "SAGA"), 0) | {"PCRaster": 256}
@@ -39,7 +39,7 @@ def require_whole(dataset: DatasetReader, version: object, *above: str) -> None:
         items = (f"BLOCK_{what}_{across}_{down}" for what in ("OFFSET", "SIZE"))
         require_bytes(name, sum(int(dataset.get_tag_item(i, "TIFF", 1) or 0) for i in items))
     elif dataset.driver == "VRT" and name not in above:
-        _require_whole_sources(dataset, version, *above, name)
+        _require_whole_sources(dataset, *above, name)
     elif dataset.driver in _RAW_DRIVERS:
         body = re.sub(r"\.grd$", ".gri", name)
         bits = int(dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", 0))
@@ -53,7 +53,7 @@ def require_whole(dataset: DatasetReader, version: object, *above: str) -> None:
             )
 
 
-def _require_whole_sources(vrt: DatasetReader, version: object, *above: str) -> None:
+def _require_whole_sources(vrt: DatasetReader, *above: str) -> None:
     """GDAL itself notices when a tile of a GeoTIFF is missing, so a large mosaic opens at once."""
     bands = ElementTree.fromstring(vrt.tags(ns="xml:VRT")["xml:VRT"]).findall("VRTRasterBand")
     raw = set()
@@ -66,7 +66,7 @@ def _require_whole_sources(vrt: DatasetReader, version: object, *above: str) -> 
             require_bytes(str(body), last + np.dtype(dtype).itemsize)
     for source in {*filter(Path.is_file, map(Path, vrt.files[1:]))} - raw:
         if source.suffix.lower() not in (".tif", ".tiff", ".ovr", ".msk", ".xml"):
-            with borrowed(str(source), version) as dataset:
+            with borrowed(str(source), version := version_of(source)) as dataset:
                 require_whole(dataset, version, *above)
 
 

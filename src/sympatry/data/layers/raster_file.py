@@ -16,7 +16,7 @@ from sympatry.data.layers.encoded import Encoded
 from sympatry.data.layers.found import Found
 from sympatry.data.layers.misreadings import is_signed, require_whole
 from sympatry.data.rasters.grid import Indices
-from sympatry.data.rasters.handles import borrowed
+from sympatry.data.rasters.handles import borrowed, version_of
 from sympatry.data.rasters.layer_names import band_names
 from sympatry.data.rasters.legends import Legend
 from sympatry.data.rasters.moments import Moment
@@ -47,7 +47,7 @@ class RasterFile(Encoded):
         if self.dtype.kind == "u" and is_signed(dataset):
             self.dtype = np.dtype(self.dtype.name[1:])
         self.one_type = len(set(dataset.dtypes)) == 1
-        self.has_mask = False
+        self.has_mask = False  # while the last band is looked at
         self.alpha = [n for n in dataset.indexes[-1:] if self._is_alpha(dataset, n)]
         flags = dataset.mask_flag_enums[0]
         is_data = MaskFlags.alpha in flags and not self.alpha
@@ -110,9 +110,7 @@ class RasterFile(Encoded):
 
 def bands_of_file(path: Path, origin: str, address: str) -> list[Found]:
     """The bands at one of GDAL's addresses: a file, one in a zip, or a part of either."""
-    status = path.stat()
-    version = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-    with borrowed(address, version) as dataset:
+    with borrowed(address, version := version_of(path)) as dataset:
         if not dataset.count:
             parts = dataset.subdatasets
             return [band for own in parts for band in bands_of_file(path, origin, own)]

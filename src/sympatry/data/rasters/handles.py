@@ -63,6 +63,11 @@ def kept_open(*closers: Callable[[], None]) -> Iterator[None]:
                 _pool.closers.pop()()
 
 
+def version_of(path: Path) -> object:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
 @contextmanager
 def borrowed(address: str, version: object) -> Iterator[DatasetReader]:
     """A dataset that no other thread holds. A file rewritten since has another `version`."""

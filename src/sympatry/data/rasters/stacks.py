@@ -119,10 +119,8 @@ def pick_by_window(
 ) -> NDArray[Number]:
     values = np.empty((len(bands), len(rows)), dtype)
     for members, window in clusters(rows, cols, chunk):
-        block = read(bands, window)
-        values[:, members] = block[
-            :, rows[members] - window.row_off, cols[members] - window.col_off
-        ]
+        down, across = rows[members] - window.row_off, cols[members] - window.col_off
+        values[:, members] = read(bands, window)[:, down, across]
     return values
 
 
