@@ -6,7 +6,6 @@ Each public method is one request. They run in one thread, confined to the reada
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from sympatry import examples
 from sympatry.app import comparison, intake, overview, preview, runs
@@ -21,7 +20,7 @@ from sympatry.study.reader import resolved
 from sympatry.study.results.freshness import digest
 from sympatry.study.settings import default_kind
 
-Json = dict[str, Any]
+Json = dict[str, object]
 
 
 class Actions:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from sympatry.app.preview import drawing
 from sympatry.app.runs import STUDY_COPY
@@ -20,7 +19,7 @@ _MAP_SIDE = 600
 _SCORES = ("auc", "tss", "boyce", "cor", "rmse", "null_p")
 
 
-def compared(folders: list[Path], species: str | None) -> dict[str, Any]:
+def compared(folders: list[Path], species: str | None) -> dict[str, object]:
     for path in (own for folder in folders for own in folder.rglob("*") if own.is_symlink()):
         require_readable(path)
     runs = [Results.read(folder) for folder in folders]
@@ -44,7 +43,7 @@ def _side_by_side(columns: list[dict[str, str]]) -> list[list[str]]:
     return [[key, *(column.get(key, "–") for column in columns)] for key in keys]
 
 
-def _flattened(settings: dict[str, Any], within: str = "") -> Iterator[tuple[str, str]]:
+def _flattened(settings: dict[str, object], within: str = "") -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{within}{key}.")
@@ -62,7 +61,7 @@ def _figures(run: Results, species: str) -> Iterator[tuple[str, str]]:
         yield f"{row['model']}: suitable km², {row['scenario']}", number(row["range_km2"])
 
 
-def _map(run: Results, species: str) -> dict[str, Any] | None:
+def _map(run: Results, species: str) -> dict[str, object] | None:
     """The present suitability, by the run's best model."""
     found = run_summary.main_rows(run, "maps", kind="suitability", scenario="present")
     if species not in found:

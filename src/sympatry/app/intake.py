@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from sympatry.core.confinement import require_readable
 from sympatry.core.files import shown_from
@@ -44,7 +43,7 @@ def with_files(study: Study, paths: Sequence[Path], role: str) -> tuple[Study, l
     data = [name for name in tables if Path(name).suffix.lower() not in _DOCUMENTS]
     tables = data if role == "any" else tables
     doubtful, tables = (tables, []) if len(tables) > 1 else ([], tables)
-    changes: dict[str, Any] = {}
+    changes: dict[str, object] = {}
     if role == "source" and isinstance(first := settings.get("records"), dict):
         settings["records"] = [{"label": label_of(first)} | first]
         study = study.updated({"records": None}).updated({"records": settings["records"]})

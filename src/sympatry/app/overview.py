@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import zip_longest
-from typing import Any
 
 import joblib
 
@@ -23,7 +22,7 @@ from sympatry.study.settings import default_kind
 _MOST_COLUMNS, _EXAMPLES = 300, 3
 
 
-def overview(study: Study, check: Check) -> dict[str, Any]:
+def overview(study: Study, check: Check) -> dict[str, object]:
     records, layers, estimate = check.records, check.layers, check.estimate
     given: object = None
     with suppress(InputError):

@@ -1,7 +1,6 @@
 """The records over a layer, in the form that the report's map viewer draws."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ _ABSENT, _LEFT_OUT = "#8a9298", INK
 
 def preview(
     check: Check, layer: str | None, species: str | None, bounds: Bounds | None, aspect: float
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """The part within `bounds`, or all that matters, widened to a stage of this shape."""
     rows, layers = _placed_rows(check, species), check.layers
     frame = _widened(_whole(check, rows) if bounds is None else _frame(check, bounds), aspect)
@@ -61,7 +60,7 @@ def preview(
     }
 
 
-def drawing(view: View) -> dict[str, Any]:
+def drawing(view: View) -> dict[str, object]:
     """All that the report's cartography needs of one map."""
     return viewer.view_data(view) | {
         "frame": viewer.frame_data(view.frame),

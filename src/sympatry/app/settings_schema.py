@@ -3,13 +3,15 @@
 from functools import cache
 from typing import Any
 
+from pydantic.json_schema import JsonSchemaValue
+
 from sympatry.study import analyses, kinds
 from sympatry.study.config.section import Section
 from sympatry.study.config.shared_settings import SharedSettings
 
 
 @cache
-def settings_schema() -> dict[str, Any]:
+def settings_schema() -> dict[str, object]:
     """`sections`, and `kinds` of model. A value of the format "model" is of any of those kinds."""
     sections = _inlined(SharedSettings)["properties"]
     sections |= {name: _inlined(analyses.named(name)) for name in analyses.names()}
@@ -19,7 +21,7 @@ def settings_schema() -> dict[str, Any]:
     }
 
 
-def _inlined(section: type[Section]) -> dict[str, Any]:
+def _inlined(section: type[Section]) -> JsonSchemaValue:
     whole = section.model_json_schema()
     named = whole.pop("$defs", {})
 

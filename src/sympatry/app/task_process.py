@@ -56,13 +56,15 @@ def _stop_at_end_of_input(cancel: Event) -> None:
     os._exit(1)
 
 
-def _run(workspace: Workspace, order: dict[str, Any], tell: Tell, cancel: Event) -> dict[str, Any]:
+def _run(
+    workspace: Workspace, order: dict[str, Any], tell: Tell, cancel: Event
+) -> dict[str, object]:
     study = workspace.study(order["study"]).rewritten(bytes.fromhex(order["source"]))
     outcome = study.run(runs.results_folder(workspace, study), progress=tell, cancel=cancel)
     return {"run": runs.keep(workspace, study, outcome)}
 
 
-def _fetch(_: Workspace, order: dict[str, Any], tell: Tell, __: Event) -> dict[str, Any]:
+def _fetch(_: Workspace, order: dict[str, Any], tell: Tell, __: Event) -> dict[str, object]:
     from sympatry.data.gbif import download
 
     result = download(

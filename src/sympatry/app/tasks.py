@@ -21,7 +21,7 @@ _ROUTINE_WARNING = "ignore:resource_tracker"  # loky's, as it tidies up after a 
 class Task:
     """`state` is what the page shows. Its status is running, done, failed or cancelled."""
 
-    def __init__(self, order: dict[str, Any], marker: Path) -> None:
+    def __init__(self, order: dict[str, object], marker: Path) -> None:
         self.state: dict[str, Any] = {"kind": order["kind"], "status": "running"}
         self.state |= {"started": time.time(), "phases": {}, "notices": []}
         self._marker, self._is_cancelled = marker, False
@@ -85,7 +85,7 @@ class Tasks:
         marker = self._workspace.inside(study.folder / _UNFINISHED)
         self._latest[study.folder] = Task(order | {"source": study.source.hex()} | details, marker)
 
-    def state(self, study: Study) -> dict[str, Any] | None:
+    def state(self, study: Study) -> dict[str, object] | None:
         if task := self._latest.get(study.folder):
             return task.state
         kind = read_state(self._workspace.inside(study.folder / _UNFINISHED))

@@ -1,6 +1,7 @@
 """What every task of a run is given."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from threading import get_ident
 
@@ -10,6 +11,7 @@ from rasterio.windows import Window
 from sympatry.analysis.independent_test import IndependentTest
 from sympatry.analysis.questions import Questions, stacked_kinds
 from sympatry.analysis.stacked_maps import SOURCES
+from sympatry.analysis.totals import Census
 from sympatry.core.files import file_name
 from sympatry.data.places import PRESENT, Cells, Environment, Points
 from sympatry.data.rasters.grid import Grid
@@ -83,6 +85,10 @@ class Context:
     def variants(self) -> dict[str, Model]:
         """Every model that is fitted, by its full name."""
         return {name: model for own in self.models.values() for name, model in own.items()}
+
+    @cached_property
+    def census(self) -> Census | None:
+        return self.questions.census(self.require_survey().records, self.seed)
 
     @property
     def validation_method(self) -> str:

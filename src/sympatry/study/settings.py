@@ -1,7 +1,5 @@
 """A study's settings as a whole, and their mistakes in plain words."""
 
-from typing import Any
-
 from pydantic import ConfigDict, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -35,12 +33,12 @@ class StudySettings(SharedSettings):
         return {name: analyses.named(name).model_validate(given[name]) for name in given}
 
 
-def parse_study(content: dict[str, Any]) -> tuple[StudySettings, list[InputError]]:
+def parse_study(content: dict[str, object]) -> tuple[StudySettings, list[InputError]]:
     """The sections that are sound, and every mistake in the others."""
     content = with_default_model(content)
-    sound: dict[str, Any] = {}
+    sound: dict[str, object] = {}
     problems: list[InputError] = []
-    sources: dict[str, dict[str, Any]] = {}
+    sources: dict[str, dict[str, object]] = {}
     for name, given in content.items():
         if name == "records" and isinstance(given, list) and given:
             sources, mistakes = _labelled(given)
@@ -63,7 +61,7 @@ def parse_study(content: dict[str, Any]) -> tuple[StudySettings, list[InputError
     return study, problems
 
 
-def with_default_model(content: dict[str, Any]) -> dict[str, Any]:
+def with_default_model(content: dict[str, object]) -> dict[str, object]:
     if "records" not in content or content.get("models"):
         return content
     kind = default_kind(content["records"])
@@ -84,7 +82,9 @@ def _needs_inla(records: object) -> bool:
     )
 
 
-def _labelled(entries: list[Any]) -> tuple[dict[str, dict[str, Any]], list[InputError]]:
+def _labelled(
+    entries: list[dict[str, object]],
+) -> tuple[dict[str, dict[str, object]], list[InputError]]:
     """The sources of `[[records]]` by label; or none, and their mistakes."""
     problems, labels = [], [label_of(own) for own in entries]
     for at, given in enumerate(entries):
@@ -107,7 +107,7 @@ def _labelled(entries: list[Any]) -> tuple[dict[str, dict[str, Any]], list[Input
     return {label: own | _shared(entries) for label, own in zip(labels, entries, strict=True)}, []
 
 
-def _shared(entries: list[dict[str, Any]]) -> dict[str, list[str]]:
+def _shared(entries: list[dict[str, object]]) -> dict[str, list[str]]:
     """What any source lists under these keys holds for them all."""
     sections = [RecordsSection.model_validate(own) for own in entries]
     listed = {

@@ -116,7 +116,7 @@ def arguments(section: Section, source: type, /, **instead: object) -> dict[str,
     return {name: value for name, value in section if name in parameters} | instead
 
 
-def _as_written(annotation: Any) -> Any:
+def _as_written(annotation: object) -> Any:
     """The type of a parameter in a study file."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from copy import copy
 from functools import reduce
 from pathlib import Path, PurePath
@@ -112,7 +112,7 @@ def _is_sections(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, Mapping) for v in value)
 
 
-def _position(sections: list[Any], name: object) -> int:
+def _position(sections: Sequence[object], name: object) -> int:
     """Of the entry with this label or number; the list's length if there is none."""
     for names in ([*map(label_of, sections)], [*map(str, range(len(sections)))]):
         if str(name) in names:

@@ -1,7 +1,7 @@
 """The pieces of work that fit and score models. Each runs alone, in any worker."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,8 +66,11 @@ class ModelJob(Job):
         alone, named = self.only_species, {}
         for name, table in tables.items():
             species = table["species"].fillna(alone) if "species" in table else alone
-            table = table.assign(species=species, model=model)
-            named[name] = table[list(dict.fromkeys(["species", "model", *table]))]
+            named[name] = table = table.copy(deep=False)
+            for column, values in (("model", model), ("species", species)):
+                if column in table:
+                    del table[column]
+                table.insert(0, column, values)
         return named
 
     @contextmanager
@@ -148,62 +151,43 @@ class BootstrapJob(ModelJob):
 
 
 @dataclass(frozen=True)
-class SitesJob(ModelJob):
-    """Predictions at the study's sites."""
+class PredictionJob(ModelJob):
+    """The tables that `ask` gets from each variant of a final fit."""
 
     fit: FitJob
+    ask: Callable[[Model, Context], Tables]
 
     def run(self, context: Context, stage: Path) -> Tables:
-        assert context.sites is not None
-        sites = context.sites.take(context.sites.ids > 0)
-        parts = [
-            {
-                "predictions": pd.DataFrame(
-                    {"row": sites.ids, "species": species, "model": name, "value": values}
-                )
-            }
-            for name, model in self.fit.load(context).items()
-            for species, values in model.suitability(sites).items()
-        ]
-        assert context.survey is not None
-        if far := geo.count_far(context.survey.points.km, sites.km):
-            text = (
-                f"{far:,} of the {len(sites):,} sites lie far from every record, so a spatial "
-                "field says nothing there. Check that their coordinates have the records' units."
-            )
-            subjects = merged(parts)["predictions"][["species", "model"]].drop_duplicates()
-            parts.append(
-                {"notes": subjects.merge(note(Code.SITES_FAR_AWAY, text)["notes"], "cross")}
-            )
-        return merged(parts)
-
-
-@dataclass(frozen=True)
-class TestJob(ModelJob):
-    """Scores on the independent survey."""
-
-    fit: FitJob
-
-    def run(self, context: Context, stage: Path) -> Tables:
-        assert context.test is not None
         fits = self.fit.load(context).items()
-        return merged([self.labelled(context.test.tables(model), name) for name, model in fits])
+        return merged([self.labelled(self.ask(model, context), name) for name, model in fits])
 
 
-@dataclass(frozen=True)
-class TotalsJob(ModelJob):
-    """Totals by region and year."""
-
-    fit: FitJob
-
-    def run(self, context: Context, stage: Path) -> Tables:
-        census = context.questions.census(context.require_survey().records, context.seed)
-        assert census is not None
-        scenarios = {name: [*members.values()] for name, members in context.scenarios.items()}
-        fits = self.fit.load(context).items()
-        return merged(
-            [self.labelled(census.tables(model, scenarios), name) for name, model in fits]
+def at_sites(model: Model, context: Context) -> Tables:
+    assert context.sites is not None
+    sites = context.sites.take(context.sites.ids > 0)
+    parts = [
+        {"predictions": pd.DataFrame({"row": sites.ids, "species": species, "value": values})}
+        for species, values in model.suitability(sites).items()
+    ]
+    if far := geo.count_far(context.require_survey().points.km, sites.km):
+        text = (
+            f"{far:,} of the {len(sites):,} sites lie far from every record, so a spatial "
+            "field says nothing there. Check that their coordinates have the records' units."
         )
+        parts += [note(Code.SITES_FAR_AWAY, text, species) for species in model.species_]
+    return merged(parts)
+
+
+def on_test(model: Model, context: Context) -> Tables:
+    assert context.test is not None
+    return context.test.tables(model)
+
+
+def in_total(model: Model, context: Context) -> Tables:
+    """By region and year."""
+    assert context.census is not None
+    scenarios = {name: [*members.values()] for name, members in context.scenarios.items()}
+    return context.census.tables(model, scenarios)
 
 
 @dataclass(frozen=True)

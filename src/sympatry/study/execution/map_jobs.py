@@ -112,15 +112,15 @@ class WindowJob(ModelJob, PartJob):
         """Each variant under each climate model alone and, by the scenario's name, under all."""
         shared = context.open_window(self.grid, self.window)
         fits = self._models(context, shared)
-        members = self._cells(context.scenarios[self.scenario], shared)
-        views = {name: [own] for name, own in members.items()} | {
-            self.scenario: [*members.values()]
+        views = {
+            label: [self._cells(own, shared) for own in members]
+            for label, members in context.views(self.scenario).items()
         }
         # A change is measured like with like: with spatial fields on both dates, or on neither.
-        keep_field = next(iter(members.values())).environment.keep_field
-        alone = PRESENT in members or context.is_elsewhere(self.scenario)
+        keep_field = views[self.scenario][0].environment.keep_field
+        alone = self.scenario == PRESENT or context.is_elsewhere(self.scenario)
         present = replace(context.scenarios[PRESENT][PRESENT], keep_field=keep_field)
-        baseline = None if alone else self._cells({PRESENT: present}, shared)[PRESENT]
+        baseline = None if alone else self._cells(present, shared)
         bootstrapped = any(isinstance(job, BootstrapJob) for job in self.refits)
         for name in filter(fits[0].__contains__, self.variants):
             model, *refits = [fit[name] for fit in fits if name in fit]
@@ -129,7 +129,7 @@ class WindowJob(ModelJob, PartJob):
             for label, cells in views.items():
                 asked = reaches.get(label), self.sampled
                 yield name, label, Projection(model, cells, baseline, refits, *settings, *asked)
-        for own in members.values() if baseline is not None else ():
+        for own in views[self.scenario] if baseline is not None else ():
             own.memo.clear()
 
     def _models(self, context: Context, shared: OpenWindow) -> list[dict[str, Model]]:
@@ -140,13 +140,9 @@ class WindowJob(ModelJob, PartJob):
             shared.fit = self.fit.key
         return shared.models
 
-    def _cells(self, environments: dict[str, Environment], shared: OpenWindow) -> dict[str, Cells]:
-        return {
-            name: shared.cells.setdefault(
-                (name, own.keep_field), Cells(self.grid, own, self.window)
-            )
-            for name, own in environments.items()
-        }
+    def _cells(self, environment: Environment, shared: OpenWindow) -> Cells:
+        key = environment.scenario, environment.keep_field
+        return shared.cells.setdefault(key, Cells(self.grid, environment, self.window))
 
 
 @dataclass(frozen=True)

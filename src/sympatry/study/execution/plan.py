@@ -17,6 +17,7 @@ from sympatry.data.rasters.grid import Grid
 from sympatry.maps.windows import windows_for_jobs
 from sympatry.models.base import Species
 from sympatry.study.analyses import FitTask
+from sympatry.study.context import Context
 from sympatry.study.execution.jobs import (
     AnalysisJob,
     BootstrapJob,
@@ -25,9 +26,10 @@ from sympatry.study.execution.jobs import (
     FollowUpJob,
     Job,
     ModelJob,
-    SitesJob,
-    TestJob,
-    TotalsJob,
+    PredictionJob,
+    at_sites,
+    in_total,
+    on_test,
 )
 from sympatry.study.execution.map_jobs import PartJob, ReachJob, WindowJob
 from sympatry.study.execution.stack_jobs import StackJob
@@ -71,7 +73,7 @@ class Plan:
         }
         self.uncertainty = uncertainty_method(inputs)
         self.fits: list[list[Job]] = []
-        self.predictions: list[SitesJob | TestJob | TotalsJob] = []
+        self.predictions: list[PredictionJob] = []
         self.reaches: list[ReachJob] = []
         self.maps: list[MapSet[WindowJob]] = []
         self.everything = digest(list(self.digests.values()), inputs.study.model_dump())
@@ -122,24 +124,20 @@ class Plan:
             for replicate in range(study.uncertainty.replicates * (self.uncertainty == "bootstrap"))
         ]
         self.fits.append([fit, *folds, *draws])
+        self.predictions += self._predictions(fit)
+        self.maps += self._map_sets(fit, tuple(folds if keep else draws))
+
+    def _predictions(self, fit: FitJob) -> Iterator[PredictionJob]:
+        context, digests, whose = self.context, self.digests, (fit.entry, fit.group, fit)
+        scenarios = [digests["scenario", name] for name in context.scenarios]
         if context.sites is not None:
-            self.predictions.append(
-                SitesJob(digest(key, self.digests["sites",]), entry, group, fit)
-            )
-        scenarios = [self.digests["scenario", name] for name in context.scenarios]
+            yield PredictionJob(digest(fit.key, digests["sites",]), *whose, at_sites)
         if context.test is not None:
             abroad = scenarios * context.test.survey.environment.elsewhere
-            self.predictions.append(
-                TestJob(digest(key, self.digests["test",], abroad), entry, group, fit)
-            )
-        if context.questions.census(context.require_survey().records, context.seed):
-            asked = (
-                self._range_digest(group),
-                self.digests.get(("totals",)),
-                self.digests["records",],
-            )
-            self.predictions.append(TotalsJob(digest(key, asked, scenarios), entry, group, fit))
-        self.maps += self._map_sets(fit, tuple(folds if keep else draws))
+            yield PredictionJob(digest(fit.key, digests["test",], abroad), *whose, on_test)
+        if context.census is not None:
+            asked = self._range_digest(fit.group), digests.get(("totals",)), digests["records",]
+            yield PredictionJob(digest(fit.key, asked, scenarios), *whose, in_total)
 
     def _follow_ups(self) -> Iterator[FollowUpJob]:
         fits = [job for group in self.fits for job in group if isinstance(job, FitJob)]
@@ -155,7 +153,7 @@ class Plan:
         sampled = self.uncertainty == "sampled"
         fits = [job.key for job in (fit, *refits)], self._range_digest(fit.group), sampled
         mapped = () if sampled else refits
-        size = layer_count(self.inputs), len(fit.group) * (1 + len(mapped))
+        size = layer_count(context), len(fit.group) * (1 + len(mapped))
         whose = fit.entry, fit.group, fit
         for grid, variants in (
             grids_of(self.inputs, fit.entry).items() if context.questions.dispersals else ()
@@ -263,20 +261,11 @@ def grids_of(inputs: Inputs, entry: str, scenario: str = PRESENT) -> dict[Grid, 
     return grids
 
 
-def layer_count(inputs: Inputs) -> int:
+def layer_count(context: Context) -> int:
     """How many layers a window holds at once, over all scenarios."""
-    return sum(
-        max(
-            [
-                len(layers.names)
-                for layers in (own.layers, *own.sources.values())
-                if layers is not None
-            ],
-            default=0,
-        )
-        for members in inputs.context.scenarios.values()
-        for own in members.values()
-    )
+    shown = [own for members in context.scenarios.values() for own in members.values()]
+    sets = [filter(None, [own.layers, *own.sources.values()]) for own in shown]
+    return sum(max((len(layers.names) for layers in own), default=0) for own in sets)
 
 
 def uncertainty_method(inputs: Inputs) -> str:

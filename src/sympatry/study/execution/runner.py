@@ -1,5 +1,6 @@
 """A run: fit, map and report, skipping whatever the results folder already holds."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -15,7 +16,7 @@ from sympatry.core.notes import Code
 from sympatry.core.tables import Tables, merged
 from sympatry.study.events import Outcome, Progress
 from sympatry.study.execution.executor import Executor
-from sympatry.study.execution.jobs import FollowUpJob, Job, SitesJob, TestJob, TotalsJob
+from sympatry.study.execution.jobs import FollowUpJob, Job, PredictionJob
 from sympatry.study.execution.map_jobs import JoinJob, WindowJob
 from sympatry.study.execution.outputs import failures_of, write_outputs
 from sympatry.study.execution.plan import MapSet, Plan
@@ -30,7 +31,7 @@ from sympatry.study.results.staging import Result, staged
 Keyed = TypeVar("Keyed", bound=Job | MapSet)
 
 BATCHES_PER_WORKER = 8
-MAX_FITS_PER_BATCH = 250
+MAX_JOBS_PER_BATCH = 250
 WINDOWS_PER_WAVE = 50_000
 _UNSETTLED = "unsettled"  # a key that no plan asks for
 
@@ -98,7 +99,7 @@ class Run:
         ]
         if firsts and all(map(_is_bad_input, firsts)):
             raise InputError(firsts[0].tables["notes"]["text"].iloc[0])
-        later: dict[str, Sequence[SitesJob | TestJob | TotalsJob | FollowUpJob]]
+        later: dict[str, Sequence[PredictionJob | FollowUpJob]]
         later = {"Predicting": plan.predictions, "Examining": plan.follow_ups}
         for name, jobs in later.items():
             self._run(name, [[job] for job in self._missing(jobs) if self._is_ready(job.fit)])
@@ -143,28 +144,21 @@ class Run:
             if failed := [tables for tables in parts if "maps" not in tables]:
                 self.folder.publish(Result(maps.key, failed[0], settled=False))
             else:
-                joins.append(
-                    [JoinJob(maps.key, maps.first, (*zip(maps.windows, parts, strict=True),))]
-                )
+                windows = tuple(zip(maps.windows, parts, strict=True))
+                joins.append([JoinJob(maps.key, maps.first, windows)])
         self._run("Joining", joins, consumed)
 
     def _by_window(self, jobs: Iterable[WindowJob]) -> list[list[WindowJob]]:
-        """A batch per window, divided by species only where workers would otherwise stand idle."""
-        windows: dict[object, dict[str, list[WindowJob]]] = {}
+        """A batch per window, divided only where workers would otherwise stand idle."""
+        windows = defaultdict(list)
         for job in jobs:
-            windows.setdefault((job.grid, job.window.flatten()), {}).setdefault(
-                job.fit.key, []
-            ).append(job)
+            windows[job.grid, job.window].append(job)
         workers = self.executor.workers
         shares = -(-BATCHES_PER_WORKER * workers // max(len(windows), 1)) if workers > 1 else 1
         batches = []
-        for by_fit in windows.values():
-            fits = list(by_fit.values())
-            size = min(-(-len(fits) // shares), MAX_FITS_PER_BATCH)
-            batches += [
-                [job for own in fits[at : at + size] for job in own]
-                for at in range(0, len(fits), size)
-            ]
+        for own in windows.values():
+            size = min(-(-len(own) // shares), MAX_JOBS_PER_BATCH)
+            batches += [own[at : at + size] for at in range(0, len(own), size)]
         return batches
 
     def _input_tables(self) -> Tables:

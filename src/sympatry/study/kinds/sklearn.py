@@ -1,7 +1,5 @@
 """`kind = "sklearn"`: any of scikit-learn's classifiers and regressors, by name."""
 
-from typing import Any
-
 from pydantic import Field
 from sklearn.base import BaseEstimator
 from sklearn.utils import all_estimators
@@ -13,7 +11,7 @@ from sympatry.study.reader import Reader
 
 class Settings(EstimatorSection):
     name: str = Field(description="Its name in scikit-learn, such as RandomForestClassifier.")
-    parameters: dict[str, Any] = Field({}, description="Its own parameters, by name.")
+    parameters: dict[str, object] = Field({}, description="Its own parameters, by name.")
 
     def estimator(self, reader: Reader) -> BaseEstimator:
         classes = dict(all_estimators(["classifier", "regressor"]))
