@@ -109,6 +109,7 @@ def _write_records(folder: Path, case: Case, truth: sy.Layers) -> dict | list[di
     )
     source = {"file": "records.csv", "crs": CRS} | ({"response": "present"} if case.surveys else {})
     if case.visits:
+        records["site"] += case.records * (records["year"] - 1990)
         records, source["site"] = pd.concat([records] * case.visits), "site"
         records["present"] *= np.random.default_rng(1).random(len(records)) < 0.5
     unused = ["site"] * (not case.visits) + ["year"] * (case.occasions == 1)
