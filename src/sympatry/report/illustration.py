@@ -58,7 +58,7 @@ def inline(svg: str, figure: Figure, prefix: str, description: str) -> Markup:
         return re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{prefix}", " ".join(kept.split()))
 
     body = re.sub(r">\s+<", "><", re.sub(r"<[^>]+>", renamed, body))
-    body = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+", r"\1", path[0]), body)
+    body = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(?<=\.\d\d)\d+", "", path[0]), body)
     width, height = 72 * figure.get_size_inches()
     return Markup(
         f'<svg role="img" aria-label="{escape(description)}" viewBox="0 0 {width:g} {height:g}" '
