@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from sympatry.inla import Mesh
 from sympatry.inla.linalg.cholesky import Factor, Plan, minimum_degree, nested_dissection
 from sympatry.inla.linalg.condensed import CondensedFactor, CondensedPlan
+from sympatry.inla.places import sweeps
 
 
 def factor_of(matrix, order):
@@ -89,4 +90,6 @@ def test_a_matrix_that_is_not_positive_definite_is_reported(corner):
 def test_nested_dissection_keeps_a_meshs_factor_near_n_log_n():
     mesh = Mesh.around(np.random.default_rng(0).random((3000, 2)), max_edge=0.012)
     graph, size = mesh.finite_elements()[1], len(mesh.nodes)
-    assert Plan(graph, nested_dissection(graph, mesh.sweeps())).entries < 5 * size * np.log2(size)
+    assert Plan(graph, nested_dissection(graph, sweeps(mesh.points))).entries < 5 * size * np.log2(
+        size
+    )

@@ -16,11 +16,15 @@ Table: TypeAlias = pd.DataFrame | ArrayLike
 def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
     """A table whose column names are text. An array's columns get `names`, or x0, x1, ..."""
     if isinstance(X, pd.DataFrame):
-        frame = X if all(isinstance(name, str) for name in X.columns) else X.rename(columns=str)
+        frame = (
+            X
+            if all(isinstance(name, str) for name in X.columns.tolist())
+            else X.rename(columns=str)
+        )
         if frame.columns.has_duplicates:
             twice = frame.columns[frame.columns.duplicated()].unique()
             raise InputError(f"More than one column is named {listing(twice)}. Rename them.")
-        return frame.infer_objects() if (frame.dtypes == "object").any() else frame
+        return frame.infer_objects() if np.dtype(object) in frame.dtypes.tolist() else frame
     try:
         values = check_array(
             X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0

@@ -8,6 +8,7 @@ import ast
 import keyword
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -119,6 +120,7 @@ def _factor(factor: "Factor") -> str:
     return text_of(checked_tree(_unmasked(factor.expr)))
 
 
+@lru_cache(maxsize=4096)
 def checked_tree(factor: str) -> ast.expr:
     """The factor's syntax tree, once every node of it is known to be harmless."""
     try:

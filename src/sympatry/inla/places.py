@@ -59,6 +59,16 @@ def local_axes(points: Floats) -> Floats:
     return np.array([eastward, np.cross(up, eastward), up])
 
 
+def sweeps(points: Floats) -> Floats:
+    """Cartesian points' positions along several directions, (k, n), across which to cut them."""
+    angles = np.pi * np.arange(6) / 6
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    if points.shape[1] == 3:
+        axes = local_axes(points)
+        directions = np.vstack([directions @ axes[:2], axes[2]])
+    return directions @ points.T
+
+
 def extent(points: Floats) -> float:
     """About the greatest distance between Cartesian points, however they are turned."""
     far = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmax()]
@@ -77,8 +87,7 @@ def local_extent(points: Floats) -> float:
 def thinned(points: Floats, cell: float) -> Floats:
     """One point from each occupied cell of a grid."""
     cells = np.floor((points - points.min(axis=0)) / cell)
-    order = np.lexsort(cells.T)
-    return points[order[np.r_[True, np.diff(cells[order], axis=0).any(axis=1)]]]
+    return points[~pd.DataFrame(cells).duplicated().to_numpy()]
 
 
 def named_coordinates(source: pd.Index | pd.DataFrame) -> tuple[Floats, bool] | None:

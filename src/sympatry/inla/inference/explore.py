@@ -46,7 +46,7 @@ def find_mode(laplace: Laplace, start: Floats, within_sds: float) -> list[Point]
         if decrement < within_sds**2 and (len(path) > 1 or not len(start)):
             return path
         step *= min(1.0, _LONGEST_STEP / max(np.abs(step).max(), 1e-12))
-        tolerance = float(np.clip(decrement / 100, 1e-5, 0.1))
+        tolerance = float(np.clip(decrement, within_sds**2, 10) / 100)
         path = [*path[-len(start) :], _higher(laplace, point, step, tolerance)]
         runaway = np.abs(path[-1].theta - [each.start for each in laplace.hyperparameters])
         if runaway.max() > _FARTHEST:
@@ -82,7 +82,8 @@ def settled(laplace: Laplace, path: list[Point]) -> Point:
 def exact_curvature(laplace: Laplace, path: list[Point], mode: Point) -> Floats:
     """Minus the Hessian of L at the mode, by differences of gradients."""
     steps = 0.02 * axes_of(estimated_curvature(path))
-    changes = [mode.gradient - laplace.at(mode.theta + s, mode).gradient for s in steps]
+    tolerance = laplace.tolerance_for_differences
+    changes = [mode.gradient - laplace.at(mode.theta + s, mode, tolerance).gradient for s in steps]
     return _positive(np.linalg.solve(steps, changes).astype(np.float64))
 
 

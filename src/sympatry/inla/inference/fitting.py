@@ -24,6 +24,7 @@ from sympatry.inla.places import Rows
 
 _MOST_MESHES = _MOST_RESTARTS = 4
 _FAINT_SD = 0.6  # of log σ: a field that is known less well than this is not worth a finer mesh
+_PLOTS_PER_PRESENCE = 4  # which say as much of a field; background points add nothing
 _LIGHTEST = 1e-3  # of the centre's weight: lighter points of θ are left out
 
 
@@ -137,7 +138,12 @@ def _finer_fields(problem: Problem, layout: Layout, path: list[Point]) -> dict[s
             if curvature[layout.thetas[name]][1] < _FAINT_SD**-2:
                 continue
             fitted_range = float(np.exp(theta[layout.thetas[name]][0]))
-            if (better := term.refined(own, problem.places[name], fitted_range)) is not None:
+            records = sum(
+                min(len(block.y), _PLOTS_PER_PRESENCE * block.records)
+                for block in problem.blocks
+                if name in block.terms
+            )
+            if better := term.refined(own, problem.places[name], records, fitted_range):
                 finer[name] = better
     return finer
 

@@ -44,6 +44,8 @@ class Point:
 class Laplace:
     """The families' own hyperparameters, if they have any, are the last."""
 
+    tolerance_for_differences = 1e-6
+
     def __init__(
         self, system: System, likelihood: Blocks, hyperparameters: list[Hyperparameter]
     ) -> None:

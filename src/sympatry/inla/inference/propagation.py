@@ -26,6 +26,7 @@ _CONVEXITIES = (1.0, 0.8, 0.5, 0.0)
 class Propagation(Laplace):
     """A point's `mode` is here the mean of x, and its `factors` stand for the likelihood."""
 
+    tolerance_for_differences = 1e-7  # since the last round's update does not reach the gradient
     convexity = 1.0
 
     def _approximate(self, theta: Floats, near: Point | None, tolerance: float) -> Point:

@@ -8,6 +8,8 @@ import numba
 from numpy import uint64
 
 from sympatry.core.geo import Floats
+from sympatry.inla.linalg import _blas as blas
+from sympatry.inla.linalg._blas import LEFT, LOWER, PLAIN
 from sympatry.inla.linalg._symbolic import Ints
 
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
@@ -54,6 +56,23 @@ def add_variances(
             total += weight[i, a] * (2 * shared + own)
             pair += a + 1
         out[i] += total
+
+
+@kernel
+def dense_variances(dense: Floats, folded: Floats, work: Floats, out: Floats) -> None:
+    """The diagonal of DΣDᵀ. `folded` is Σ doubled off its diagonal: half of it gives each sum."""
+    width = dense.shape[1]
+    for start in range(0, len(dense) if width else 0, len(work)):
+        count = min(len(work), len(dense) - start)
+        for i in range(count):
+            for j in range(width):
+                work[i, j] = dense[start + i, j]
+        blas.trmm((LEFT, LOWER, PLAIN, PLAIN, width, count, 1.0, folded, width, work, width))
+        for i in range(count):
+            total = 0.0
+            for j in range(width):
+                total += work[i, j] * dense[start + i, j]
+            out[start + i] = total
 
 
 @kernel

@@ -15,7 +15,7 @@ from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.linalg.cholesky import Factor, Plan, nested_dissection, require_room
 from sympatry.inla.mesh.mesh import Mesh
-from sympatry.inla.places import Rows
+from sympatry.inla.places import Rows, sweeps
 
 _STEP = 1e-5
 
@@ -172,10 +172,6 @@ class Field:
             draw += (rest[which[:, None], nodes] * weight).sum(axis=1)
         return draws
 
-    def sweeps(self) -> Floats:
-        across = np.tile(self.mesh.sweeps(), self.layers)
-        return across if self.layers < 5 else np.vstack([across, np.arange(self.size)])
-
     def neighbours(self) -> sparse.coo_array:
         """The pairs of unknowns that one row can load on."""
         edges = self.mesh.finite_elements()[1]
@@ -192,7 +188,7 @@ class Operator:
 
     def __init__(self, mesh: Mesh) -> None:
         self.mass, self.stiffness = mesh.finite_elements()
-        plan = Plan(self.stiffness, nested_dissection(self.stiffness, mesh.sweeps()))
+        plan = Plan(self.stiffness, nested_dissection(self.stiffness, sweeps(mesh.points)))
         rows, columns = self.stiffness.tocoo().coords
         self.factor, self.slots = Factor(plan), plan.slots(rows, columns)
         self.diagonal = plan.diagonal[plan.rank]

@@ -111,7 +111,7 @@ class Matern:
         elif self.max_edge is not None:
             mesh = Mesh.around(rows.table.index, self.max_edge)
         else:
-            budget = min(self._budget(sites, occasions), _FIRST_NODES)
+            budget = min(self._budget(len(sites), occasions), _FIRST_NODES)
             mesh = _affordable(sites, EDGE_SHARE * span, MARGIN_SHARE * span, budget)
         span = span or extent(mesh.points)
         distinct = len(thinned(sites[:: len(sites) // 20_000 + 1], span / 1000))
@@ -140,15 +140,15 @@ class Matern:
             "Build it with Mesh.around(points, lonlat=True); max_edge is then in km."
         )
 
-    def _budget(self, sites: Floats, occasions: Occasions | None) -> float:
+    def _budget(self, records: int, occasions: Occasions | None) -> float:
         """The most nodes that a default mesh may have."""
         if self.max_nodes is not None:
             return float(np.clip(self.max_nodes, 100, MAX_NODES / 2))
         # Time grows as (nodes × occasions²) to the power 1.5, and few records need few nodes.
         layers = 1 if occasions is None else len(occasions.times)
-        return max(min(60_000 / layers**2, _FIRST_NODES + 3 * len(sites), 12_000), 400)
+        return max(min(60_000 / layers**2, _FIRST_NODES + 3 * records, 12_000), 400)
 
-    def refined(self, field: Field, rows: Rows, fitted_range: float) -> Field | None:
+    def refined(self, field: Field, rows: Rows, records: int, fitted_range: float) -> Field | None:
         """The field on a mesh that suits its range, or None if the present one should stay."""
         if self.mesh is not None or self.max_edge is not None:
             return None
@@ -157,7 +157,7 @@ class Matern:
         # Refining by steps bounds the work when a coarse mesh suggests an absurdly short range.
         wanted = max(fitted_range / _EDGES_PER_RANGE, edge / 5)
         margin = min(max(1.3 * fitted_range, 8 * wanted), span)
-        budget = self._budget(sites, field.occasions)
+        budget = self._budget(records, field.occasions)
         if fitted_range < _LEAST_EDGES_PER_RANGE * edge:
             if len(field.mesh.nodes) > 0.7 * budget:
                 return None

@@ -25,11 +25,12 @@ from sympatry.inla.linalg.cholesky import (
     require_room,
 )
 from sympatry.inla.linalg.condensed import CondensedFactor, CondensedPlan, is_worth_condensing
-from sympatry.inla.places import Rows
+from sympatry.inla.places import Rows, sweeps
 
 Effect = Field | Groups | Curve | Fixed
 FIXED = ""  # the fixed effects' name among the terms
 DETECTION = "detection"  # that of the effects on detection
+_ROWS_AT_ONCE = 1024
 _FEW_GROUPS = 64  # up to this many, a term's covariances with all other unknowns are kept
 
 
@@ -78,7 +79,8 @@ class Projection(NamedTuple):
 
     def variances(self, pairs: Ints, tail: Ints, covariance: Floats, corner: Floats) -> Floats:
         """The diagonal of AΣAᵀ. `corner` is Σ among the dense unknowns."""
-        out = np.einsum("ij,ij->i", self.dense @ corner, self.dense)
+        out, work = np.zeros(len(self.dense)), np.empty((_ROWS_AT_ONCE, len(corner)))
+        _kernels.dense_variances(self.dense, 2 * corner - np.diag(corner.diagonal()), work, out)
         _kernels.add_variances(self.unknowns, self.weight, self.dense, pairs, tail, covariance, out)
         return np.maximum(out, 0.0)
 
@@ -197,19 +199,21 @@ class Structure:
         layout, split = self.layout, self.layout.split
         lower = self.prior.pattern[:split, :split] + self.kept.astype(bool)
         graph = sparse.csr_array(lower + lower.T)
-        large = [name for name, effect in layout.sparse.items() if not _is_few(effect)]
+        large = {name: effect for name, effect in layout.sparse.items() if not _is_few(effect)}
+        fields = [effect for effect in large.values() if isinstance(effect, Field)]
         if not large:
             order = np.arange(split)
-        elif len(large) > 1 or not isinstance(field := layout.sparse[large[0]], Field):
+        elif len(fields) < len(large) or len({field.layers for field in fields}) > 1:
             order = minimum_degree(graph)
         else:
-            own = layout.unknowns[large[0]]
-            unknowns = np.r_[own].reshape(field.layers, -1)
-            if is_worth_condensing(field.layers, is_idle := ~observed[unknowns].any(axis=0)):
-                space, sweep = graph[unknowns[0]][:, unknowns[0]], field.mesh.sweeps()[0]
-                return CondensedFactor(CondensedPlan(layout.size, unknowns, space, is_idle, sweep))
-            first = nested_dissection(graph[own, own], field.sweeps()) + own.start
-            order = np.r_[first, : own.start, own.stop : split]
+            own = np.r_[*(layout.unknowns[name] for name in large)]
+            grid = own.reshape(fields[0].layers, -1)
+            is_idle = ~observed[grid].any(axis=0)
+            if len(fields) == 1 and is_worth_condensing(len(grid), is_idle):
+                space, sweep = graph[grid[0]][:, grid[0]], sweeps(fields[0].mesh.points)[0]
+                return CondensedFactor(CondensedPlan(layout.size, grid, space, is_idle, sweep))
+            first = own[nested_dissection(graph[own][:, own], _positions(fields))]
+            order = np.r_[first, np.setdiff1d(np.arange(split), own, assume_unique=True)]
         return Factor(Plan(bordered(graph, layout.size - split), np.r_[order, split : layout.size]))
 
     @cached_property
@@ -217,6 +221,13 @@ class Structure:
         """(size, p): every unknown against the dense ones."""
         beside = self.tail[: self.layout.split, None] + np.arange(len(self.corner_slots))
         return np.vstack([beside, self.corner_slots])
+
+
+def _positions(fields: list[Field]) -> Floats:
+    """Where the fields' unknowns lie along several directions in space and, if it is long, time."""
+    in_space = sweeps(np.vstack([np.tile(own.mesh.points, (own.layers, 1)) for own in fields]))
+    in_time = np.concatenate([np.arange(own.size) // len(own.mesh.nodes) for own in fields])
+    return np.vstack([in_space, in_time]) if in_time.max() >= 4 else in_space
 
 
 def _is_few(effect: Effect) -> bool:
@@ -283,7 +294,10 @@ class System(Structure):
         _kernels.add_information(
             rows.unknowns, rows.weight, rows.dense, self.pairs, self.tail, curvature, values
         )
-        values[self.corner_slots] += (self.columns * curvature) @ rows.dense
+        # A matrix times its own transpose takes half the work of any other product.
+        roots = self.columns * np.sqrt(np.abs(curvature))
+        convex = roots[:, curvature < 0]
+        values[self.corner_slots] += roots @ roots.T - 2 * (convex @ convex.T)
 
     def covariances(self, inverse: Floats, rows: slice, sums: Floats) -> tuple[Floats, Floats]:
         """For a weighted sum of the dense unknowns at each of some rows, (n, p): its covariance

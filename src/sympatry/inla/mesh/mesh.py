@@ -16,7 +16,7 @@ from sympatry.core.geo import EARTH_RADIUS_KM, Floats
 from sympatry.core.storage import storable
 from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.mesh import _kernels, triangulate
-from sympatry.inla.places import cartesian, degrees, extent, local_axes, named_coordinates, numbers
+from sympatry.inla.places import cartesian, degrees, extent, named_coordinates, numbers
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -161,16 +161,6 @@ class Mesh:
         local = np.einsum("tik,tjk->tij", sides, sides) / (4 * areas[:, None, None])
         rows, columns = np.repeat(self.triangles, 3, axis=1), np.tile(self.triangles, 3)
         return mass, sparse.csr_array((local.ravel(), (rows.ravel(), columns.ravel())))
-
-    def sweeps(self) -> Floats:
-        """The nodes' positions along several directions, (k, n_nodes), for cutting the mesh."""
-        angles = np.pi * np.arange(6) / 6
-        directions = np.column_stack([np.cos(angles), np.sin(angles)])
-        points = self.points
-        if self.lonlat:
-            axes = local_axes(points)
-            directions = np.vstack([directions @ axes[:2], axes[2]])
-        return directions @ points.T
 
     def locate(self, points: Floats) -> tuple[Ints, Floats, Floats]:
         """Three nodes and their weights for each Cartesian point, and how far outside it lies.

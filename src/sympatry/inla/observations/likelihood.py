@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sympatry.core.families import FAMILIES, Family
@@ -29,7 +30,7 @@ class Likelihood:
     @cached_property
     def _distinct(self) -> tuple[Floats, Floats, NDArray[np.intp], NDArray[np.intp]]:
         """Constants need costly gamma functions, and counts repeat."""
-        distinct, which = np.unique(self.y + 1j * self.trials, return_inverse=True)
+        which, distinct = pd.factorize(self.y + 1j * self.trials)
         return distinct.real, distinct.imag, which, np.bincount(which)
 
     def constants(self, parameter: float) -> Floats:
@@ -70,14 +71,17 @@ class Likelihood:
         """With each row's likelihood in place of its factor: the log of the total, and the mean
         and variance of η, in units of its present sd about its present mean."""
         out = np.empty((3, len(eta)))
+        # Minus the log of each factor, as a polynomial in the nodes.
+        removed = np.array([-factors[SLOPE] * sd, factors[CURVATURE] / 2 * sd**2])
         for rows, nodes, weights in tiers(1.5 * sd + 0.3):
-            away = nodes[:, None] * sd[rows]
-            ratio = self.on(rows, eta[rows] + away, parameter, 0)[0]
-            ratio += away * (factors[CURVATURE, rows] / 2 * away - factors[SLOPE, rows])
-            top = ratio.max(axis=0)
-            total, first, second = weights * nodes ** np.c_[:3] @ np.exp(ratio - top)
+            powers = np.vander(nodes, 3, increasing=True)
+            ratio = self.on(rows, eta[rows] + nodes[:, None] * sd[rows], parameter, 0)[0]
+            ratio += powers[:, 1:] @ removed.take(rows, axis=1)
+            ratio -= (top := ratio.max(axis=0))
+            total, first, second = weights * powers.T @ np.exp(ratio, out=ratio)
             mean = first / total
-            out[:, rows] = top + np.log(total), mean, np.maximum(second / total - mean**2, 1e-3)
+            out[0, rows], out[1, rows] = top + np.log(total), mean
+            out[2, rows] = np.maximum(second / total - mean**2, 1e-3)
         return out
 
     def matched(self, eta: Floats, spreads: Floats, factors: Floats, parameter: float) -> Floats:
