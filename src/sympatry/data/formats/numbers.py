@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +12,14 @@ from sympatry.core.geo import Floats
 from sympatry.data.formats import parsing
 from sympatry.data.formats.parsing import Cells, Mask, any_true
 
-_PLAIN = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
-_TWO_WAYS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0} ']\d{{2,3}})*[{0} ']\d{{3}}(?:[{1}]\d*)?"
+_GROUPINGS = {
+    (thousands, mark): re.compile(_GROUPED.format(thousands, mark), re.ASCII)
+    for thousands, mark in (",.", ".,")
+}
+_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")  # as accountants write it
 _SIGNS = str.maketrans("−–—‐‑’", "-----'")
 
 
@@ -34,7 +38,7 @@ def as_numbers(cells: Cells, decimal: str | None = None) -> tuple[Floats, Mask]:
         codes = joined.indices.to_numpy()
         return values[codes], unreadable[codes]
     text = pc.ascii_trim_whitespace(parsing.as_strings(cells)).combine_chunks()
-    if any_true(odd := pc.invert(_matches(text, _PLAIN))):
+    if any_true(odd := pc.invert(_matches(text, _PLAIN.pattern))):
         distinct = text.filter(odd).dictionary_encode()
         plain = pa.array(map(_plain, distinct.dictionary.to_pylist()), pa.string())
         text = pc.replace_with_mask(text, odd, plain.take(distinct.indices))
@@ -48,19 +52,18 @@ def as_numbers(cells: Cells, decimal: str | None = None) -> tuple[Floats, Mask]:
     return values, unreadable
 
 
-@lru_cache(2**14)  # the first rows are looked at several times
 def _plain(cell: str) -> str:
     """A cell as digits and a decimal mark: "nan" if it is empty, and "inf" if it is no number."""
     cell = unicodedata.normalize("NFKC", parsing.tidy(cell)).translate(_SIGNS)
     cell = cell.removeprefix("'").removesuffix("%").rstrip()
-    if negative := re.fullmatch(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-", cell):
+    if negative := _NEGATIVE.fullmatch(cell):
         cell = f"-{negative[1] or negative[2]}"
     if cell.startswith('="') and cell.endswith('"'):  # how a spreadsheet is told to keep zeros
         cell = cell[2:-1]
-    if re.fullmatch(_PLAIN, cell, re.ASCII):
+    if _PLAIN.fullmatch(cell):
         return cell
-    for thousands, mark in (",.", ".,"):
-        if re.fullmatch(_GROUPED.format(thousands, mark), cell, re.ASCII):
+    for (thousands, mark), grouping in _GROUPINGS.items():
+        if grouping.fullmatch(cell):
             # The decimal mark is written out, so that 1.200.000 speaks for its column.
             shown = mark if thousands in cell and mark not in cell else ""
             return re.sub(f"[{thousands} ']", "", cell) + shown
@@ -69,7 +72,7 @@ def _plain(cell: str) -> str:
 
 def _settle_thousands(text: pa.Array, values: Floats, decimal: str | None) -> None:
     """Cells such as 1,234 were read as fractions. Mend those that are not, or may not be."""
-    doubtful = _matches(text, _TWO_WAYS)
+    doubtful = _matches(text, _TWO_WAYS.pattern)
     sure = text.filter(pc.invert(doubtful))
     marks = {mark for mark in ".," if any_true(pc.match_substring(sure, mark))}
     marks = marks or set(decimal or ())
@@ -95,7 +98,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def reads_two_ways(cell: str) -> bool:
     """Whether a number's one separator could mark either thousands or decimals."""
-    return re.fullmatch(_TWO_WAYS, cell) is not None
+    return _TWO_WAYS.fullmatch(cell) is not None
 
 
 def is_number(cell: str) -> bool:

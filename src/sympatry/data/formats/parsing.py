@@ -1,5 +1,6 @@
 """A column's cells as text, as it was typed but for the slips of typing."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from os.path import commonprefix
@@ -20,15 +21,19 @@ NO_VALUE = frozenset(
     | {"#n/a", "#nv", "#null!", "#value!", "#div/0!", "#ref!", "#num!", "#name?"}
 )
 
+# UTF-8 that a spreadsheet took for another encoding has two odd characters for each accent.
+_MAYBE_GARBLED = re.compile("[^ -~]{2}|[ÂÃ]")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\x1a\ufeff\u200b\u200e\u200f\u202a\u202c\u2060\u00ad"))
 
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see: spacing, and how accents are stored."""
     if not (text.isascii() and text.isprintable()):
-        from ftfy import fix_encoding  # undoes UTF-8 that a spreadsheet took for Windows-1252
+        if _MAYBE_GARBLED.search(text):
+            from ftfy import fix_encoding
 
-        text = unicodedata.normalize("NFC", fix_encoding(text)).translate(_INVISIBLE)
+            text = fix_encoding(text)
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
     return " ".join(text.split())
 
 

@@ -47,7 +47,7 @@ def unusual_name_column(table: Table, candidates: list[str]) -> list[str]:
     """A column of scientific names under any heading."""
     candidates = [column for column in candidates if not _describes_sites(column)]
     table.load(candidates)
-    for column in (c for c in candidates if not parsing.holds_numbers(table[c])):
+    for column in (c for c in candidates if not _shows_numbers(table, c)):
         labels = table.text(column).categories
         labels = labels[:: 1 + len(labels) // 200]
         if len(labels) and np.mean([names.is_scientific(label) for label in labels]) > 0.6:
@@ -109,7 +109,7 @@ def possible_species(table: Table, candidates: list[str]) -> list[str]:
     table.load(candidates)
 
     def is_prose(column: str) -> bool:
-        if any(map(str.isdecimal, table.preview(column))):
+        if _shows_numbers(table, column):
             return False
         values, unreadable = responses.try_responses(table, column)
         words = np.isnan(values).all() and unreadable.any()
@@ -236,6 +236,10 @@ def _are_opposed(one: str, other: str) -> bool:
     is_negated = stem == shorter != longer and len(stem) > 1
     are_akin = len(stem) > 4 and (one + other).isalpha() and shorter != longer
     return (is_negated or are_akin) and len(longer) - len(stem) <= _LONGEST_NEGATION
+
+
+def _shows_numbers(table: Table, column: str) -> bool:
+    return parsing.holds_numbers(table[column]) or any(map(str.isdecimal, table.preview(column)))
 
 
 def _is_amount(column: str) -> bool:
