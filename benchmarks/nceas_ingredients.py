@@ -11,11 +11,16 @@ from nceas import DATA, QUICK_SPECIES, held_back
 from threadpoolctl import threadpool_limits
 
 import sympatry as sy
+from sympatry.data.places import Points
 from sympatry.data.records.points import read_points
+from sympatry.evaluate.calibration import to_link
 from sympatry.evaluate.metrics import auc
+from sympatry.models.base import fitted
+from sympatry.models.ensemble.borrowing import VOTES
+from sympatry.models.ensemble.members import default_members
 
 
-def surveys(name: str, region: dict) -> tuple[sy.Survey, pd.DataFrame]:
+def surveys(name: str, region: dict) -> tuple[sy.Survey, Points]:
     """The training data, and the test sites' predictors."""
     predictors, categorical = region["predictors"], region["categorical"]
     reading = {"crs": region["crs"], "keep": predictors}
@@ -25,73 +30,68 @@ def surveys(name: str, region: dict) -> tuple[sy.Survey, pd.DataFrame]:
         read_points(source, categorical=categorical, like=survey.records.columns, **reading)
         for source in (DATA / name / "train_bg.csv", held_back(name, region, "env"))
     )
-    return replace(survey, background=sy.Background("target-group", points=area)), sites
+    places = Points(sites["x"], sites["y"], records.crs, survey.environment, columns=sites)
+    return replace(survey, background=sy.Background("target-group", points=area)), places
 
 
-def variants(
-    survey: sy.Survey, species: str, sites: pd.DataFrame, joint_only: bool
-) -> dict[str, np.ndarray]:
-    """The log intensity at the sites under each variant."""
+def variants(survey: sy.Survey, species: str, sites: Points) -> dict[str, np.ndarray]:
+    """The log intensity at the sites. What a variant does not name stays as in the default."""
+    default = fitted(sy.Ensemble(), survey, species)
+    members, weights, habitat = default.members_, default.weights_, default.habitat_
+    by_site = replace(survey, companions=frozenset(default.companions_) or None)
+    by_record = replace(by_site, background=replace(survey.background, per_record=True))
+    random = replace(survey, background=replace(survey.background, method="random"))
 
-    def log_intensity(model: sy.Model) -> np.ndarray:
-        suitability = model.predict(sites)[species].to_numpy(dtype=float)
-        return np.log(-np.log1p(-suitability.clip(1e-12, 1 - 1e-12)))
+    def links(models: dict[str, sy.Model], data: sy.Survey | None = None) -> pd.DataFrame:
+        fits = {name: fitted(own, data, species) if data else own for name, own in models.items()}
+        values = {name: own.suitability(sites)[species] for name, own in fits.items()}
+        return pd.DataFrame({name: to_link(own, "presence") for name, own in values.items()})
 
-    def equal(data: sy.Survey = survey, **settings) -> np.ndarray:
-        return log_intensity(sy.Ensemble(weights="equal", **settings).fit(data, species=species))
+    def mean(each: pd.DataFrame) -> np.ndarray:
+        """The additive member has the first of the community member's votes."""
+        votes = pd.concat([weights, pd.Series({"additive": weights["community"] / VOTES})])
+        return np.average(each, axis=1, weights=votes[each.columns])
 
-    default = sy.Ensemble().fit(survey, species=species)
-    found = {"default": log_intensity(default)}
-    joint = log_intensity(sy.Joint().fit(survey, species=species))
-    for share in (1 / 6, 1 / 3, 1):
-        found[f"{share:.0%} joint model"] = share * joint + (1 - share) * found["default"]
-    if joint_only:
-        return found
-    found["equal weights"] = equal()
-    found["random background"] = equal(
-        replace(survey, background=replace(survey.background, method="random"))
+    each, shared = links(members), habitat.at(sites)
+    alone, placeless = (
+        default_members("presence", spatial, None, None, borrows=not spatial)
+        for spatial in (True, False)
     )
-    found["no shared habitat"] = equal(shared_habitat=False)
-    found["a quarter of random background in place of shared habitat"] = (
-        3 * found["no shared habitat"] + found["random background"]
-    ) / 4
-    found["one group, each site once"] = equal(members=default.members_)
-    companions = frozenset(default.companions_) or None
-    found["each site once"] = equal(
-        replace(survey, companions=companions), members=default.members_
-    )
-    found["no places"] = equal(spatial=False)
-    members = pd.Index(list(default.members_))
-    for member in members:
-        for label, chosen in (("only", members == member), ("without", members != member)):
-            default.weights_ = pd.Series(chosen / chosen.sum(), members)
-            found[f"{label} {member}"] = log_intensity(default)
-    return found
+    additive = links({"additive": alone["additive"]}, by_record)
+    habitat.ceiling = np.inf
+    return {
+        "default": mean(each) + shared,
+        "nothing borrowed": mean(each.drop(columns="community").join(additive)) + shared,
+        "no places": mean(links(placeless, by_record)) + shared,
+        "each site once": mean(links(members, by_site)) + shared,
+        "each site once, and one group": mean(links(members, survey)) + shared,
+        "random background": mean(links(alone, random)),
+        "no shared habitat": mean(each),
+        "no ceiling on shared habitat": mean(each) + habitat.at(sites),
+        **{f"only {name}": mean(each[[name]]) + shared for name in members},
+        **{f"without {name}": mean(each.drop(columns=name)) + shared for name in members},
+    }
 
 
-def scores(name: str, region: dict, quick: bool, joint_only: bool) -> pd.DataFrame:
+def scores(name: str, region: dict, quick: bool) -> pd.DataFrame:
     survey, sites = surveys(name, region)
     observed, rows = held_back(name, region, "pa"), []
     for species in survey.records.species[: QUICK_SPECIES if quick else None]:
         surveyed = observed[species].notna().to_numpy()
         present = observed[species][surveyed].to_numpy() == 1
-        maps = variants(survey, species, sites[surveyed], joint_only)
+        maps = variants(replace(survey), species, sites.take(surveyed))
         rows.append({label: auc(own[present], own[~present]) for label, own in maps.items()})
     return pd.DataFrame(rows)
 
 
 def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("--joint", action="store_true", help="try only the joint model as a member")
-    given = parser.parse_args()
+    quick = options(__doc__).parse_args().quick
     if not DATA.is_dir():
         print(f"The NCEAS data are not in {DATA}, so nothing is run.", file=sys.stderr)
         return
     regions = json.loads((DATA / "regions.json").read_text())
     with threadpool_limits(1):
-        found = {
-            name: scores(name, region, given.quick, given.joint) for name, region in regions.items()
-        }
+        found = {name: scores(name, region, quick) for name, region in regions.items()}
     found["all"] = pd.concat(found.values())
     means = pd.DataFrame({name: own.mean() for name, own in found.items()}).map("{:.4f}".format)
     show("Mean AUC", means.reset_index(names="variant").to_dict("records"))

@@ -55,7 +55,6 @@ def fitted_models(layers, world):
         "multi-scale": sy.MultiScale(radii),
         "chain": sy.Chain(levels),
         "community": sy.Community(edges=edges),
-        "ensemble": sy.Ensemble(),
     }
     on_visits = {
         "forest": sy.SDM(RandomForestClassifier(5)),
@@ -68,6 +67,9 @@ def fitted_models(layers, world):
     for survey, models in ((presences, on_presences), (visits, on_visits)):
         for name, model in models.items():
             yield name, model.fit(survey, species=SPECIES)
+    others = [simulate.virtual_species(layers, f"Other {n}", seed=n) for n in range(3)]
+    group = sy.Records.read(simulate.presences(species + others, layers, 40), crs=layers.grid.crs)
+    yield "ensemble", sy.Ensemble().fit(group, world, SPECIES, background=presences.background)
     host = plots["present"].where(plots["species"] == "Shrub").groupby([plots["x"], plots["y"]])
     helped = plots.assign(present=np.maximum(plots["present"], host.transform("max").astype(int)))
     records = sy.Records.read(helped, crs=layers.grid.crs, response="present")

@@ -41,21 +41,27 @@ class Encoding:
     def __init__(self, table: pd.DataFrame, spatial: bool) -> None:
         self.knots: dict[str, Floats] = {}
         self.classes: dict[str, list[object]] = {}
-        for name in table.columns:
-            if isinstance(table[name].dtype, pd.CategoricalDtype):
-                counts = table[name].value_counts().head(MAX_CLASSES)
+        for name, column in _columns(table).items():
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                counts = column.value_counts().head(MAX_CLASSES)
                 self.classes[name] = counts.index[counts > 0].tolist()
             else:
-                self.knots[name] = _knots(table[name].to_numpy(dtype=np.float32))
+                self.knots[name] = _knots(column.to_numpy(dtype=np.float32))
         km = _km(table)
         self.spread_km = float(np.sqrt(km.var(axis=0).sum())) if spatial else 0.0
         self.centre_km = km.mean(axis=0) if self.spread_km > 0 else np.empty(0)
 
+    @property
+    def count(self) -> int:
+        """The predictors, or 1 if there are none."""
+        return max(len(self.knots) + len(self.classes), 1)
+
     def encode(self, table: pd.DataFrame, placed: bool = True) -> Encoded:
+        columns = _columns(table)
         scores = np.empty((len(self.knots), len(table)), dtype=np.float32)
         for row, (name, knots) in zip(scores, self.knots.items(), strict=True):
-            _interpolate(table[name].to_numpy(dtype=np.float32, copy=True), knots, row)
-        indicators = [_indicators(table[name], classes) for name, classes in self.classes.items()]
+            _interpolate(columns[name].to_numpy(dtype=np.float32, copy=True), knots, row)
+        indicators = [_indicators(columns[name], classes) for name, classes in self.classes.items()]
         classes = np.vstack([np.empty((0, len(table))), *indicators], dtype=np.float32)
         places = np.full((len(table), len(self.centre_km)), np.nan, np.float32, order="F")
         if placed and places.size and (km := _km(table)).shape == places.shape:
@@ -63,9 +69,14 @@ class Encoding:
         return Encoded(scores.T, classes.T, places)
 
 
+def _columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Taking a column would otherwise copy the index of places, which is most of its cost."""
+    return table.reset_index(drop=True)
+
+
 def _knots(values: Matrix) -> Floats:
     """Quantiles and their standardised normal scores, (2, k). Tied quantiles share one score."""
-    quantiles = np.quantile(values, ndtr(SCORES), method="nearest")
+    quantiles = np.sort(values)[np.around(ndtr(SCORES) * (len(values) - 1)).astype(np.intp)]
     knots, tie = np.unique(quantiles, return_inverse=True)
     mass = np.exp(-(SCORES**2) / 2)
     scores = np.bincount(tie, mass * SCORES) / np.bincount(tie, mass)

@@ -170,7 +170,7 @@ class SDM(TabularModel):
         self.estimator_, self.tuning_ = (
             (estimator.fit(table, response), None)
             if survey.sources
-            else self._fit(estimator, table, sample, survey.seed)
+            else self._fit(estimator, table, sample, survey)
         )
         self.calibration_: Calibration | None = None
         if sample.kind == "binary" and is_trees(estimator):
@@ -178,7 +178,7 @@ class SDM(TabularModel):
             self.calibration_ = adapters.calibration(self.estimator_, table, sample.response, folds)
 
     def _fit(
-        self, estimator: BaseEstimator, table: pd.DataFrame, sample: Sample, seed: int
+        self, estimator: BaseEstimator, table: pd.DataFrame, sample: Sample, survey: Survey
     ) -> tuple[BaseEstimator, pd.DataFrame | None]:
         fit = partial(adapters.fit, kind=sample.kind)
         if not self.tune:
@@ -186,7 +186,7 @@ class SDM(TabularModel):
         tuner = Tuner(estimator, self.tuning_grid, fit)
         if self.tune == "aicc" or (self.tune is True and tuner.on_path):
             return tuner.by_aicc(table, sample.response)
-        folds = Validation(folds=TUNING_FOLDS).split([sample], seed).assign(sample.points)
+        folds = Validation(folds=TUNING_FOLDS).split([sample], survey.seed).assign(sample.points)
         return tuner.by_folds(table, sample.response, folds, adapters.suitability)
 
     def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:

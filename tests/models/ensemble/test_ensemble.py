@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from studies import small_world, table, write_inputs, write_study
 
@@ -11,6 +13,8 @@ import sympatry as sy
 from sympatry import simulate
 from sympatry.data.places import Cells, Environment
 from sympatry.models.base import fitted
+from sympatry.models.encoding import Encoding
+from sympatry.models.ensemble.borrowing import GroupMaps
 from sympatry.models.ensemble.weights import shrunk_weights
 
 FEW = {"background": sy.Background(size=600)}
@@ -123,6 +127,7 @@ def test_weights_shrink_toward_equal_as_records_get_fewer():
     np.testing.assert_allclose(shrunk_weights(skill, 0), [0.5, 0.5])
     np.testing.assert_allclose(shrunk_weights(skill, 30), [0.375, 0.625])
     np.testing.assert_allclose(shrunk_weights(skill, 10**9), [0.25, 0.75])
+    np.testing.assert_allclose(shrunk_weights(skill, 30, np.array([3, 1])), [0.625, 0.375])
 
 
 def test_ensembles_nest_and_take_fixed_maps(world, tmp_path):
@@ -185,6 +190,8 @@ def test_the_target_group_corrects_biased_sampling(land, biased):
         plain = sy.Ensemble(weights="equal").fit(records, land, one.name, **FEW)
         gains.append(fidelity(corrected, one, land) - fidelity(plain, one, land))
     assert corrected.habitat_.effort_probability > 0.99
+    added = corrected.habitat_.at(survey_sites := sy.Survey.of(records, land).points)
+    assert np.isclose(added, added.max()).sum() == pytest.approx(len(survey_sites) / 2, rel=0.1)
     assert np.mean(gains) > 0.1
 
 
@@ -196,6 +203,40 @@ def test_a_shared_habitat_survives_the_correction(land):
     lost = sy.Ensemble(shared_habitat=False, weights="equal").fit(records, land, "S0", **GROUP)
     assert kept.habitat_.effort_probability < 0.5
     assert fidelity(kept, species[0], land) > 0.8 > 0.5 > fidelity(lost, species[0], land)
+
+
+def test_a_rare_species_borrows_its_shape_from_those_that_it_lives_with(land):
+    guilds = [simulate.virtual_species(land, "Guild", seed=number).responses for number in range(3)]
+    common = [simulate.virtual_species(land, f"S{n}", guilds[n % 3]) for n in range(9)]
+    rare = [simulate.virtual_species(land, f"R{n}", guilds[n % 3]) for n in range(6)]
+    tables = simulate.presences(common, land, 150), simulate.presences(rare, land, 9, seed=2)
+    survey = sy.Survey.of(sy.Records.read(pd.concat(tables), crs=3035), land, **GROUP)
+    gains = []
+    for one in rare:
+        borrowing, alone = (
+            fitted(sy.Ensemble(weights=weights, shared_habitat=False), survey, one.name)
+            for weights in ("skill", [1] * 5)
+        )
+        gains.append(fidelity(borrowing, one, land) - fidelity(alone, one, land))
+    assert borrowing.weights_["community"] == pytest.approx(3 / 7)
+    assert "community" not in alone.members_
+    assert np.mean(gains) > 0.02
+
+
+def test_the_groups_maps_at_a_site_are_those_of_a_fit_without_it():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(40, 2)), columns=["heat", "rain"])
+    found = (rng.random((40, 3)) < 0.4).astype(np.float32)
+    encoding, maps = Encoding(table, spatial=False), GroupMaps(curves=0.0, surface=1.5)
+    left_out = maps.fit_left_out(encoding, rows := encoding.encode(table), found, rng)
+    fitted_maps, features = maps._link(rows), maps._features(rows, np.arange(40))[0].T.astype(float)
+    excess = (found - np.outer(found.sum(1), found.sum(0) / found.sum())) / found.mean(0) ** 0.5
+    ridge = Ridge(20.0, fit_intercept=False)
+    expected = cross_val_predict(ridge, features, excess, cv=LeaveOneOut())
+    unit = expected.var(axis=0).sum() ** 0.5
+    np.testing.assert_allclose(left_out, expected / unit, atol=2e-3)
+    fit = ridge.fit(features, excess).predict(features)
+    np.testing.assert_allclose(fitted_maps, fit / unit, atol=2e-3)
 
 
 class East:

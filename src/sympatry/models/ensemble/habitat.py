@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from sympatry.core.storage import storable
+from sympatry.core.storage import added, storable
 from sympatry.data.places import Mask, Places, Points, Predictor
 from sympatry.evaluate.metrics import Values
 from sympatry.models.ensemble.process import GaussianProcess
@@ -18,14 +18,18 @@ from sympatry.models.tabular import spread
 
 # Held-out AUCs against the group's sites, and the share given back at each if effort looks even.
 LIKE_TO_DISTINCT, SHARES = (0.55, 0.8), (0.9, 0.3)
-TRUST_BESIDE_EFFORT = 0.5
+TRUST_BESIDE_EFFORT = 0.6
 USUAL_EFFORT_SD = 1.3  # of log effort; beyond it, trust falls in proportion
 EFFORT_SDS = (3.0, 1.0)
 MIN_SITES = 10
 _MOST_SITES = 2500
 
 
-@storable("models.SharedHabitat", holds="predictors effort_probability parts")
+@storable(
+    "models.SharedHabitat",
+    holds="predictors effort_probability parts ceiling",
+    upgrades=[added(ceiling=np.inf)],
+)
 class SharedHabitat:
     """The density of a group's sites, as a response to the predictors plus a field of effort.
 
@@ -40,6 +44,9 @@ class SharedHabitat:
         How sure it is that the sites have a pattern which the predictors do not explain.
     parts
         Pairs of a share and a fitted density, with the field and without.
+    ceiling
+        The first density's response is held below this, its value at the group's median site.
+        Under uneven effort, a lack of sites suggests poor habitat, but a crowd suggests effort.
     """
 
     def __init__(
@@ -62,6 +69,7 @@ class SharedHabitat:
             (share * self.effort_probability * trust, uneven[0]),
             (share * (1 - self.effort_probability), plain),
         ]
+        self.ceiling = float(np.median(uneven[0].link(table[visited], field=False)))
 
     @property
     def share(self) -> float:
@@ -71,7 +79,11 @@ class SharedHabitat:
     def at(self, places: Places) -> Values:
         """What to add to a species' log intensity, up to a constant."""
         complete, table = places.table(self.predictors)
-        terms = [share * own.link(table, field=False) for share, own in self.parts if share > 1e-3]
+        terms = [
+            share * np.minimum(density.link(table, field=False), ceiling)
+            for (share, density), ceiling in zip(self.parts, (self.ceiling, np.inf), strict=True)
+            if share > 1e-3
+        ]
         return spread(np.sum(terms, axis=0), complete)
 
 

@@ -86,9 +86,12 @@ class Learner(BaseEstimator, ABC):
         self.encoding_ = Encoding(X, self.spatial)
         rows = self.encoding_.encode(X)
         self._learn(rows, target, rng)
-        if self.response == "presence":
-            background = rng.permutation(np.flatnonzero(values == 0))[:_CENTRING_ROWS]
-            self.origin_ = -typical(self._link(rows[background]))
+        return self._centred(rows, target, rng) if self.response == "presence" else self
+
+    def _centred(self, rows: Encoded, target: Target, rng: np.random.Generator) -> Self:
+        """As in MaxEnt's index, a typical presence gets an intensity of 1."""
+        background = rng.permutation(np.flatnonzero(target.values == 0))[:_CENTRING_ROWS]
+        self.origin_ = -typical(self._link(rows[background]))
         return self
 
     def link(self, X: pd.DataFrame, field: bool = True) -> Floats:

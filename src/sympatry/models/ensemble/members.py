@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
+from sklearn.base import clone
 
 from sympatry.core.errors import FitError, InputError
 from sympatry.data.screening import Screening
@@ -11,6 +12,7 @@ from sympatry.data.survey import Survey
 from sympatry.glm import GLM
 from sympatry.maxent import MaxEnt
 from sympatry.models.base import Model, fitted
+from sympatry.models.ensemble.borrowing import Borrower, CommunityProcess
 from sympatry.models.ensemble.process import GaussianProcess
 from sympatry.models.ensemble.trees import BoostedTrees, Forest
 from sympatry.models.sdm import SDM, as_model
@@ -26,10 +28,12 @@ def default_members(
     predictors: Sequence[str] | None,
     screening: Screening | None,
     effort: Sequence[str] | None = None,
+    borrows: bool = False,
 ) -> dict[str, Model]:
     """MaxEnt gives no probability and no count, so for surveys a GLM takes its place.
 
     Either lets a response go on falling toward the edge of the data, where the others level off.
+    If the ensemble `borrows` from the species' group, that member takes the additive one's place.
     """
     # Places in these two help presence-only maps, but distort a survey's range change.
     everywhere = spatial and kind == "presence"
@@ -48,9 +52,26 @@ def default_members(
         )
     else:
         members["glm"] = SDM(GLM(), predictors, screening, effort=effort)
-    return members | {
+    members |= {
         name: SDM(own, predictors, screening, effort=effort) for name, own in estimators.items()
     }
+    if borrows:
+        members["community"] = Borrower(
+            CommunityProcess(spatial), predictors, screening, effort=effort
+        )
+        del members["additive"]
+    return members
+
+
+def lighter(member: Model) -> Model:
+    """A third of our own trees is enough to measure their skill."""
+    match member.needs().estimator:
+        case Forest(trees=trees):
+            return clone(member).set_params(estimator__trees=trees // 3 + 1)
+        case BoostedTrees(trees=trees, rate=rate):
+            fewer = {"estimator__trees": trees // 3 + 1, "estimator__rate": 3 * rate}
+            return clone(member).set_params(**fewer)
+    return member
 
 
 def follows_a_gradient(members: Mapping[str, Model], survey: Survey, species: str) -> bool:

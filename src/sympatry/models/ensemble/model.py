@@ -22,8 +22,8 @@ from sympatry.evaluate.metrics import Values
 from sympatry.formula import as_list
 from sympatry.maps.projection import Maps
 from sympatry.models.base import Model, require_records
-from sympatry.models.ensemble import habitat, weights
-from sympatry.models.ensemble.members import default_members, follows_a_gradient, named
+from sympatry.models.ensemble import borrowing, habitat, weights
+from sympatry.models.ensemble.members import default_members, follows_a_gradient, lighter, named
 from sympatry.models.ensemble.survey_groups import companions
 from sympatry.models.explain import curves_of, importance_of
 from sympatry.models.needs import Needs, named_layers
@@ -46,7 +46,8 @@ class Ensemble(Model):
     ----------
     members
         Models or estimators, in a list or by name. By default: MaxEnt (for surveys, a GLM),
-        an additive model, a Gaussian process, a random forest and boosted trees.
+        an additive model, a Gaussian process, a random forest and boosted trees. With a target
+        group, the additive model also borrows from the other species.
     weights
         "skill", "equal", or a number for each member.
     spatial
@@ -119,20 +120,25 @@ class Ensemble(Model):
         survey, theirs = self._with_target_group(survey)
         sample = self.sample(survey, species)
         require_records(sample, species)
-        members = self._members(survey)
+        borrows = (
+            self.members is None
+            and _corrects_bias(survey)
+            and isinstance(self.weights, str)  # given numbers are for the usual five members
+            and borrowing.lenders(theirs, species)["species"].nunique() >= borrowing.MIN_SPECIES
+        )
+        members = self._members(survey, bool(self.spatial), borrows)
         may_choose = self.members is None and self.spatial == "auto"
         if may_choose and follows_a_gradient(members, theirs, species):
-            members = default_members(
-                sample.kind, False, self.predictors, self.screening, self.effort
-            )
+            members = self._members(survey, False, borrows)
         self.kind_, given = sample.kind, self._given_weights(list(members))
         self._fit_members(members, theirs, given)
-        working = {name: members[name] for name in self.members_}
+        working = {name: lighter(members[name]) for name in self.members_}
         is_plain_mean = given is not None and self.members is not None
         folds = [] if is_plain_mean else weights.refit_in_folds(working, theirs, sample, species)
         self.skill_ = weights.held_out_skill(folds if given is None else [], list(working))
         if given is None:
-            given = weights.shrunk_weights(self.skill_, weights.support(sample))
+            votes = np.where(borrows & (self.skill_.index == "community"), borrowing.VOTES, 1.0)
+            given = weights.shrunk_weights(self.skill_, weights.support(sample), votes)
         self.weights_ = given[list(working)] / given[list(working)].sum()
         self.calibration_ = weights.calibration(folds, self.weights_.to_numpy())
         if self.calibration_ is not None and self.kind_ != "presence":
@@ -321,11 +327,13 @@ class Ensemble(Model):
             )
         return text + "."
 
-    def _members(self, survey: Survey) -> dict[str, Model]:
+    def _members(
+        self, survey: Survey, spatial: bool = True, borrows: bool = False
+    ) -> dict[str, Model]:
         if self.members is not None:
             return named(self.members)
         return default_members(
-            survey.records.kind, bool(self.spatial), self.predictors, self.screening, self.effort
+            survey.records.kind, spatial, self.predictors, self.screening, self.effort, borrows
         )
 
     def _given_weights(self, names: list[str]) -> pd.Series | None:

@@ -9,7 +9,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
 from sympatry.glm.solver import FAMILIES, Observations, wide_mode
 from sympatry.models.encoding import Encoded, Matrix
-from sympatry.models.ensemble.learner import Learner, Target
+from sympatry.models.ensemble.learner import Learner, Rows, Target
 from sympatry.models.kernels import correlation
 
 MOST_ROWS = (6000, 4000)  # with the species, and without
@@ -86,34 +86,45 @@ class GaussianProcess(Learner):
         if self.focus and len(self.relevance_) > 1:
             self.relevance_ = self._relevance(rows, data)
         drawn = np.argsort(rng.exponential(size=len(rows)) / weights)[:count]
+        features, roots = self._features(rows, drawn)
+        effects = _mode(features, data)
+        self.evidence_ = _evidence(features, data, effects) if self.evidence else np.nan
+        effects[0] += target.start / _INTERCEPT_SD
+        self._keep(effects.astype(np.float32), roots)
+
+    def _features(self, rows: Encoded, landmarks: Rows) -> tuple[Matrix, dict[str, Matrix]]:
+        """(features, rows), with unit priors. A root of its landmarks' inverse correlations makes
+        each kernel's features independent (Nyström's method)."""
         self.landmarks_, roots, blocks = {}, {}, [self._additive(rows, self.curves)]
         for term, points in self._spaces(rows).items():
-            # Nyström's method: a root of the landmarks' correlations makes independent features.
-            self.landmarks_[term], near = points[drawn], correlation(term, points, points[drawn])
-            among = near[drawn] + _NUGGET * np.eye(len(drawn), dtype=np.float32)
+            self.landmarks_[term] = points[landmarks]
+            near = correlation(term, points, points[landmarks])
+            among = near[landmarks] + _NUGGET * np.eye(len(landmarks), dtype=np.float32)
             roots[term] = getattr(self, term) * lapack.strtri(cholesky(among))[0]
             blocks.append(blas.strmm(1.0, roots[term], near, side=1, overwrite_b=True).T)
-        effects = _mode(features := np.vstack(blocks), data)
-        self.evidence_ = _evidence(features, data, effects) if self.evidence else np.nan
-        ends = np.cumsum([len(block) for block in blocks[:-1]], dtype=np.intp)
-        self.effects_, *others = np.split(effects.astype(np.float32), ends)
-        self.effects_[0] += target.start / _INTERCEPT_SD
-        self.loadings_ = {term: roots[term] @ own for term, own in zip(roots, others, strict=True)}
+        return np.ascontiguousarray(np.vstack(blocks)), roots
+
+    def _keep(self, effects: Matrix, roots: dict[str, Matrix]) -> None:
+        """The features' effects, on one response or in a column for each of several."""
+        self.loadings_: dict[str, Matrix] = {}
+        for term, root in reversed(roots.items()):
+            effects, self.loadings_[term] = effects[: -len(root)], root @ effects[-len(root) :]
+        self.effects_ = effects
 
     def _link(self, rows: Encoded) -> Floats:
-        link = (self.effects_ @ self._additive(rows, self.curves)).astype(np.float64)
+        link = (self._additive(rows, self.curves).T @ self.effects_).astype(np.float64)
         for term, points in self._spaces(rows).items():
             for start in range(0, len(points), _CACHED_ROWS):
                 some = slice(start, start + _CACHED_ROWS)
-                values = (
-                    correlation(term, points[some], self.landmarks_[term]) @ self.loadings_[term]
-                )
+                near = correlation(term, points[some], self.landmarks_[term])
+                values = near @ self.loadings_[term]
                 link[some] += np.where(np.isnan(values), 0, values)  # a row may have no place
         return link
 
     def _relevance(self, rows: Encoded, data: Observations) -> Matrix:
         """A factor on each numeric predictor's prior sd, whose squares average 1."""
-        features, count = self._additive(rows, _PILOT_CURVES), len(self.relevance_)
+        features = np.ascontiguousarray(self._additive(rows, _PILOT_CURVES))
+        count = len(self.relevance_)
         effects = _mode(features, data).astype(np.float32)
         terms = (features * effects[:, None])[-count * (1 + len(_BUMPS)) :]
         variances = terms.reshape(-1, count, len(rows)).sum(axis=0).var(axis=1) + 1e-9
@@ -121,7 +132,7 @@ class GaussianProcess(Learner):
 
     def _additive(self, rows: Encoded, curves: float) -> Matrix:
         """The intercept, classes, lines and curves, as (features, rows) with unit priors."""
-        share = self._predictors**-0.5
+        share = self.encoding_.count**-0.5
         scores, scale = rows.scores.T, share * self.relevance_[:, None]
         features = [
             np.full((1, len(rows)), _INTERCEPT_SD, np.float32),
@@ -138,23 +149,18 @@ class GaussianProcess(Learner):
         spaces = {}
         if self.surface:
             conditions = np.hstack([rows.scores * self.relevance_, rows.classes])
-            spaces["surface"] = conditions * (3 / self._predictors) ** 0.5
+            spaces["surface"] = conditions * (3 / self.encoding_.count) ** 0.5
         if rows.places.shape[1]:
             spaces["field"] = rows.places / self.reach
         return spaces
 
-    @property
-    def _predictors(self) -> int:
-        return max(len(self.encoding_.knots) + len(self.encoding_.classes), 1)
 
-
-def _mode(features: Matrix, data: Observations) -> Floats:
-    design = np.ascontiguousarray(features)
+def _mode(design: Matrix, data: Observations) -> Floats:
     effects = wide_mode(design, data, np.zeros(len(design)))
     if data.family != "poisson":
         return effects
     # Clumped counts hold less information than Poisson ones, and would be overfitted.
-    mean = FAMILIES[data.family].mean(data.offset + effects @ design, 0.0)
+    mean = FAMILIES[data.family].mean(data.offset + effects.astype(np.float32) @ design, 0.0)
     dispersion = float(data.weights @ (data.y - mean) ** 2 / (data.weights @ mean))
     return wide_mode(design, replace(data, weights=data.weights / max(dispersion, 1)), effects)
 

@@ -15,7 +15,7 @@ from sympatry.models.encoding import Encoded, Matrix
 from sympatry.models.ensemble.growing import Bytes, Limits, grow, sum_of_trees
 from sympatry.models.ensemble.learner import Learner, Target
 
-FOREST_ROWS, FOREST_DEPTH, FOREST_CUTS = 1000, 12, 3
+FOREST_ROWS, FOREST_DEPTH, FOREST_CUTS = 1000, 12, 8
 BOOSTING_ROWS, BOOSTING_DEPTH, BOOSTING_LEAF = 500, 6, 5
 _LEAF_PRIOR = 2.0  # the precision of a boosted leaf's step
 _UNANIMOUS = 0.02  # how far from 0 and 1 the votes of a balanced forest are kept

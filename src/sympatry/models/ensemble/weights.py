@@ -108,11 +108,14 @@ def sampling_error(folds: list[InnerFold], weights: Floats) -> float | None:
     return float(np.sqrt((len(folds) - 1) * np.average(links.var(axis=0), weights=bearing)))
 
 
-def shrunk_weights(skill: pd.Series, presences: int) -> pd.Series:
-    """Weights that grow with skill, and stay near equal while few records have measured it."""
-    trust = presences / (presences + HALF_TRUST_PRESENCES)
-    earned = softmax(skill.fillna(0).to_numpy() / SKILL_PER_E_FOLD)
-    return pd.Series(trust * earned + (1 - trust) / len(skill), index=skill.index)
+def shrunk_weights(skill: pd.Series, presences: int, votes: Floats | float = 1.0) -> pd.Series:
+    """Weights that grow with skill, and stay near equal while few records have measured it.
+
+    A member with several `votes` counts as so many members.
+    """
+    trust, votes = presences / (presences + HALF_TRUST_PRESENCES), votes * np.ones(len(skill))
+    earned = softmax(skill.fillna(0).to_numpy() / SKILL_PER_E_FOLD + np.log(votes))
+    return pd.Series(trust * earned + (1 - trust) * votes / np.sum(votes), index=skill.index)
 
 
 def support(sample: Sample) -> int:

@@ -52,7 +52,7 @@ class Basis:
         rows = self.encoding.encode(table)
         self.relevance = _relevance(rows.scores, responses)
         self.surface = self.field = None
-        if self._predictors > 1:
+        if self.encoding.count > 1:
             self.surface = Shapes("surface", self._conditions(rows), SURFACE_SHAPES, rng)
         if rows.places.shape[1]:
             count = int(np.clip(len(rows) // _SITES_PER_SHAPE, *FIELD_SHAPES))
@@ -85,7 +85,7 @@ class Basis:
         return slice(len(self.centres) - (self.field.weights.shape[1] if self.field else 0), None)
 
     def _uncentred(self, rows: Encoded) -> Matrix:
-        share = self._predictors**-0.5
+        share = self.encoding.count**-0.5
         scores, scale = rows.scores, share * self.relevance
         parts = [
             np.ones((len(rows), 1)),
@@ -102,15 +102,11 @@ class Basis:
 
     def _conditions(self, rows: Encoded) -> Matrix:
         together = np.hstack([rows.scores * self.relevance, rows.classes])
-        return together * (3 / self._predictors) ** 0.5
+        return together * (3 / self.encoding.count) ** 0.5
 
     @property
     def _bumps(self) -> Matrix:
         return _BUMPS if len(self.encoding.knots) <= MOST_CURVED else _BUMPS[:0]
-
-    @property
-    def _predictors(self) -> int:
-        return max(len(self.encoding.knots) + len(self.encoding.classes), 1)
 
 
 def _relevance(scores: Matrix, responses: Floats) -> Matrix:
