@@ -71,9 +71,10 @@ def test_a_suitability_that_is_no_probability_is_calibrated_first():
     assert values.var() < table["found"].var()
 
 
-def test_residuals_that_would_only_show_sampling_effort_are_refused():
+@pytest.mark.parametrize("estimator", [sy.INLA(terms={}, effort="b"), sy.GLM(effort="b")])
+def test_residuals_that_would_only_show_sampling_effort_are_refused(estimator):
     with pytest.raises(FitError, match="sampling effort"):
-        spatial.residuals(*fit(plots()[0], sy.INLA(terms={}, effort="b")), "A")
+        spatial.residuals(*fit(plots()[0], estimator), "A")
 
 
 def test_criteria_share_a_label_only_with_the_same_rows_and_the_same_measure():

@@ -3,32 +3,31 @@
 import hashlib
 import time
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pyproj import CRS
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from sympatry.core.errors import FitError, InputError
 from sympatry.core.geo import Floats, reproject
-from sympatry.core.tables import Tables
+from sympatry.core.tables import SIGNIFICANT, Tables
 from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Cells, Environment
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.autocorrelation import Moran, fit_variogram, morans_i, variogram
 from sympatry.evaluate.folds import Validation
-from sympatry.inla import INLA, Matern
-from sympatry.inla.latent.terms import Term, as_term
-from sympatry.models import SDM, Model, PerOccasion, cross_validate
+from sympatry.inla import INLA
+from sympatry.inla.latent.terms import as_terms
+from sympatry.models import SDM, Model, cross_validate
 from sympatry.models.base import fitted, require_records
+from sympatry.models.repeat_visits import representative
 from sympatry.models.validation import fold_count, training_scores
 
-ALL, RESTRICTED = "all", "presences' range"
 CRITERIA = ("waic", "dic", "lcpo", "lcpo_robust")
-SIGNIFICANT = 0.05
 _FIELD_CELLS = 250  # along the longer side
 
 
@@ -68,8 +67,9 @@ def residuals(model: Model, survey: Survey, species: str) -> tuple[Floats, Float
     core = estimator_of(model)
     if _hides_effort(core):
         raise FitError("Its predictions leave out sampling effort, so its residuals would show it.")
-    own = isinstance(model, SDM)
-    sample = model.training_sample(survey) if own else model.sample(survey, species)
+    sample = (
+        model.training_sample(survey) if is_one_estimator(model) else model.sample(survey, species)
+    )
     expected, places = model.expected(sample, species), sample.points.km
     observed = sample.response
     if trials := getattr(core, "trials", None):
@@ -156,25 +156,19 @@ def mesh_trial(
     return {"max_edge": max_edge, "nodes": len(mesh.nodes), **dict(sorted(found.items()))}
 
 
-def estimator_of(model: Model) -> Any:
-    """The estimator of an `SDM`, fitted if it is; of one per occasion, the last. Otherwise None."""
-    estimator = getattr(model, "estimator_", model.needs().estimator)
-    if isinstance(estimator, PerOccasion):
-        return getattr(estimator, "fits_", [estimator.each])[-1]
-    return estimator
+def is_one_estimator(model: Model) -> TypeGuard[SDM]:
+    return model.needs().estimator is not None
 
 
-def terms_of(estimator: INLA) -> dict[str, Term]:
-    """Its terms, for records that have places."""
-    given = {"field": Matern()} if estimator.terms is None else estimator.terms
-    return {name: as_term(name, term) for name, term in given.items()}
+def estimator_of(model: Model) -> BaseEstimator:
+    """That of a model which is one estimator, fitted if it is. Otherwise None."""
+    return representative(getattr(model, "estimator_", model.needs().estimator))
 
 
 def has_field(model: Model) -> bool:
-    """Whether it is one INLA fit with a Matérn field."""
-    if not isinstance(estimator := model.needs().estimator, INLA):
-        return False
-    return any(isinstance(term, Matern) for term in terms_of(estimator).values())
+    """Whether it is one fit with a Matérn field."""
+    estimator: BaseEstimator = model.needs().estimator
+    return hasattr(estimator, "fields") and bool(estimator.fields())
 
 
 def triangles(estimator: INLA, crs: CRS | None) -> pd.DataFrame:
@@ -195,8 +189,7 @@ def field_occasions(model: SDM, survey: Survey) -> list[float | None]:
     table = model.training_table(survey)[0]
     if "field" not in model.estimator_.predict_maps(table[:1]):
         return []
-    in_time = estimator_of(model).hyperparameters_.index.str.endswith(".rho").any()
-    if in_time or isinstance(model.estimator_, PerOccasion):
+    if model.needs().by_occasion:
         return np.unique(table.index.get_level_values("time")).tolist()
     return [None]
 
@@ -214,19 +207,17 @@ def field_around_sites(model: SDM, survey: Survey, occasion: float | None) -> La
     return Layers.from_arrays({"field": field.reshape(grid.shape)}, grid)
 
 
-def _hides_effort(estimator: object) -> bool:
+def _hides_effort(estimator: BaseEstimator) -> bool:
     """Whether a fitted estimator's predictions lack a term. A presence-only offset is effort."""
-    if not isinstance(estimator, INLA):
+    if not hasattr(estimator, "effects_"):
         return False
     return bool(estimator.effort or (estimator.offset and estimator.family_ == "lgcp"))
 
 
 def _with_edge(model: SDM, max_edge: float) -> SDM:
-    terms = {
-        name: replace(term, mesh=None, max_edge=max_edge) if isinstance(term, Matern) else term
-        for name, term in terms_of(estimator_of(model)).items()
-    }
-    return clone(model).set_params(estimator__terms=terms)
+    estimator = estimator_of(model)
+    fields = {n: replace(f, mesh=None, max_edge=max_edge) for n, f in estimator.fields().items()}
+    return clone(model).set_params(estimator__terms=as_terms(estimator.terms) | fields)
 
 
 def _standardised(effects: pd.DataFrame, scales: pd.Series) -> pd.DataFrame:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pyproj import CRS, Transformer
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 EARTH_RADIUS_KM = 6371.0088
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 Tables = dict[str, pd.DataFrame]
 
 WHOLE_MAP, ALL_REGIONS = "whole map", "all regions"  # among the regions of "totals"
+ALL_ROWS, RESTRICTED = "all", "presences' range"  # the data of "spatial_effects"
+SIGNIFICANT = 0.05  # a smaller p in "spatial_residuals" is autocorrelation
 CLASS_CODES = "class_codes"  # in a table's `attrs`: by column, the code that each label stands for
 NAME_COLUMNS = ("species", "model", "scenario")  # text, and blank rather than missing
 TEXT_COLUMNS = (

@@ -25,7 +25,7 @@ from sympatry.inla.inference import fitting
 from sympatry.inla.inference.summaries import INNOVATION
 from sympatry.inla.latent.field import Field
 from sympatry.inla.latent.priors import Tail
-from sympatry.inla.latent.terms import IID, Matern, Smooth, Term
+from sympatry.inla.latent.terms import IID, Matern, Term, as_terms, fields_among, varying_columns
 from sympatry.inla.mesh.mesh import Mesh
 from sympatry.inla.notes import notes_on
 from sympatry.inla.observations.predictions import suitability_shift
@@ -176,7 +176,7 @@ class INLA(Predicting, BaseEstimator):
         return self
 
     def _other_roles(self) -> list[str]:
-        groups = [term.column for term in self._terms().values() if isinstance(term, IID)]
+        groups = [term.column for term in as_terms(self.terms).values() if isinstance(term, IID)]
         roles = [self.offset, self.trials, *groups, self.site, *as_list(self.area)]
         visits = formula_variables(self.detection) if self.detection else []
         return [*filter(None, roles), *(name for name in visits if name not in self._named())]
@@ -184,9 +184,7 @@ class INLA(Predicting, BaseEstimator):
     def _named(self, available: Sequence[str] = ()) -> list[str]:
         """The predictors that the formula or a term names."""
         named = formula_variables(self.formula, available) if self.formula else []
-        terms = self._terms().values()
-        named += [term.column for term in terms if isinstance(term, Smooth)]
-        return named + [term.by for term in terms if isinstance(term, Matern) and term.by]
+        return named + varying_columns(as_terms(self.terms))
 
     def _checked_family(self) -> str:
         """The family against which the settings of several sources are checked."""
@@ -203,10 +201,10 @@ class INLA(Predicting, BaseEstimator):
             may_lack = name in ("curves", "like_r_inla")
             if getattr(self, name) not in (True, False, *[None] * may_lack):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
-        terms = self._terms()
+        terms, effort = as_terms(self.terms), as_list(self.effort)
         if rows is not None:
-            terms = {"field": Matern()} if self.terms is None and rows.has_places else terms
-            for name in () if self.sources else self._effort():
+            terms = {} if self.terms is None and not rows.has_places else terms
+            for name in () if self.sources else effort:
                 require_choice("effort column or term", name, [*rows.table.columns, *terms])
         named = formula_variables(self.formula) if self.formula else []
         recipe = Recipe(
@@ -215,7 +213,7 @@ class INLA(Predicting, BaseEstimator):
             self.link,
             self.offset,
             self.trials,
-            self._effort(),
+            effort,
             [name for name in self._other_roles() if name not in named],
             self.intercept_prior_sd,
             self.effect_prior_sd,
@@ -300,8 +298,11 @@ class INLA(Predicting, BaseEstimator):
     @property
     def by_occasion(self) -> bool:
         """Whether each occasion adds to its work."""
-        terms = self.terms if isinstance(self.terms, dict) else {}
-        return any(getattr(term, "time", None) for term in terms.values())
+        return any(field.time for field in self.fields().values())
+
+    def fields(self) -> dict[str, Matern]:
+        """Its Matérn terms by name, for records that have places."""
+        return fields_among(as_terms(self.terms))
 
     def for_visits(self) -> "INLA":
         """An unfitted copy for repeat visits whose sites ride in X's index."""
@@ -334,8 +335,7 @@ class INLA(Predicting, BaseEstimator):
 
     def auxiliary_columns(self) -> list[str]:
         """The columns that are not predictors, and that a prediction can do without."""
-        terms = {"field": None} if self.terms is None else self.terms
-        effort = [name for name in self._effort() if name not in terms]
+        effort = [name for name in as_list(self.effort) if name not in as_terms(self.terms)]
         of_visits = formula_variables(self.detection or "1")
         levels = [VISITED, *["time"] * ("time" not in of_visits)]
         roles = [name for name in self._other_roles() if name not in levels]
@@ -363,6 +363,6 @@ class INLA(Predicting, BaseEstimator):
 
 
 def _are_written_out(terms: dict[str, Term]) -> bool:
-    fields = [term for term in terms.values() if isinstance(term, Matern)]
+    fields = fields_among(terms).values()
     given = [part for each in fields for part in (each.mesh, each.range_prior, each.sigma_prior)]
     return bool(fields) and all(part is not None for part in given)

@@ -14,8 +14,8 @@ from sympatry.formula import Table, as_frame, as_list
 from sympatry.inla import readout, visits
 from sympatry.inla.inference.posterior import Posterior
 from sympatry.inla.inference.summaries import per_unit, reported
-from sympatry.inla.latent.terms import Term, as_term
-from sympatry.inla.latent.vector import DETECTION, FIXED
+from sympatry.inla.latent.terms import Term, as_terms
+from sympatry.inla.latent.vector import DETECTION
 from sympatry.inla.observations.predictions import POSTERIOR_COLUMNS, Link, summarise
 from sympatry.inla.places import Rows, numbers
 from sympatry.inla.problems import WHOLE, relative_area
@@ -48,20 +48,12 @@ class Predicting:
     curves_: Floats
     curve_names_: list[str]
 
-    def _terms(self) -> dict[str, Term]:
-        if not isinstance(self.terms, dict | None) or {FIXED, DETECTION} & {*(self.terms or ())}:
-            raise InputError("terms must be a dict of named terms, as in {'field': Matern()}.")
-        return {name: as_term(name, term) for name, term in (self.terms or {}).items()}
-
-    def _effort(self) -> list[str]:
-        return as_list(self.effort)
-
     def _rows(self, X: Table) -> Rows:
         check_is_fitted(self, "parts_")
         return Rows(as_frame(X, self.feature_names_in_.tolist()))
 
     def _predicted_terms(self, part: Posterior, rows: Rows, field: bool) -> list[str]:
-        return readout.predicted_terms(part, rows, self._effort(), field)
+        return readout.predicted_terms(part, rows, as_list(self.effort), field)
 
     def _known(self, part: Posterior, rows: Rows) -> Floats | float:
         """The part of η that is not estimated. A presence-only model's offset is effort."""
@@ -114,16 +106,16 @@ class Predicting:
         """suitability, sd, lower and upper, and the fields' mean on the link's scale."""
         columns = self._predict(X, field)
         maps = {"suitability": columns["mean"]} | {k: columns[k] for k in ("sd", "lower", "upper")}
-        first = next(iter(self.parts_.values()))
-        if field and (mean := readout.field_map(first, self._rows(X), self._effort())) is not None:
-            maps["field"] = mean
-        return maps | (readout.term_maps(first, self._rows(X), self._effort()) if field else {})
+        if field:
+            first = next(iter(self.parts_.values()))
+            maps |= readout.term_maps(first, self._rows(X), as_list(self.effort))
+        return maps
 
     def detectability(self, X: Table) -> pd.DataFrame:
         """For each visit, the chance of detecting the species if it is there, as in `posterior`."""
         rows = self._rows(X)
-        link = visits.detection_link(self._with_visits(), DETECTION, rows)
-        return pd.DataFrame(summarise([("logit", 0.0, *link)], False), rows.table.index)
+        odds, sd = self._with_visits().sum_of([DETECTION], rows)
+        return pd.DataFrame(summarise([("logit", 0.0, odds, sd)], False), rows.table.index)
 
     def occupied(self, X: Table, y: ArrayLike) -> pd.DataFrame:
         """For the training visits, a row for each site and occasion, indexed like its first visit.
@@ -131,11 +123,11 @@ class Predicting:
         `occupancy` is what its conditions and place suggest, and `occupied` adds its own visits.
         """
         rows, part, detected = self._rows(X), self._with_visits(), numbers(y, "y") > 0
-        site, first = visits.sites_of(rows, str(self.site), self._terms().values())
+        site, first = visits.sites_of(rows, str(self.site), as_terms(self.terms))
         sites = rows.take(first)
         link = self._link(part, sites, True)
         eta = link[2] + sum(relative_area(sites, n) for n in as_list(self.area) if sites.has(n))
-        odds = visits.detection_link(part, DETECTION, rows)[0]
+        odds = part.sum_of([DETECTION], rows)[0]
         columns = {
             "site": np.asarray(sites.column(str(self.site))),
             "first_visit": first,

@@ -16,7 +16,7 @@ from sympatry.inla.inference.fitting import Problem
 from sympatry.inla.inference.posterior import COUNTS, HEADROOM
 from sympatry.inla.latent.effects import Fixed
 from sympatry.inla.latent.priors import Hyperparameter, Tail
-from sympatry.inla.latent.terms import Matern, Smooth, Term
+from sympatry.inla.latent.terms import Matern, Term, varying_columns
 from sympatry.inla.latent.vector import DETECTION, FIXED, Effect
 from sympatry.inla.observations.blocks import Block, Visits
 from sympatry.inla.places import Rows
@@ -100,7 +100,7 @@ class Recipe:
         if family != "occupancy":
             trials = None if self.trials is None else self._trials(rows, self.trials, y)
             return self._plain(self.predicted(family), rows, y, offset, trials), {}
-        site, first = sites_of(rows, str(self.site), self.terms.values())
+        site, first = sites_of(rows, str(self.site), self.terms)
         require_repeats(site)
         seen = np.minimum(np.bincount(site, y), 1.0)
         block = self._plain(self._link(family), rows.take(first), seen, offset[first])
@@ -218,8 +218,7 @@ class Recipe:
     def design(self, rows: Rows, data: Observations | None = None) -> Design:
         """With `data`, a GLM without the random terms settles how much each predictor may bend."""
         table = rows.table.drop(columns=self.not_predictors, errors="ignore")
-        smooth = [term.column for term in self.terms.values() if isinstance(term, Smooth)]
-        smooth += [term.by for term in self.terms.values() if isinstance(term, Matern) and term.by]
+        smooth = varying_columns(self.terms)
         # A smooth's straight line, and effort, are fixed effects even if the formula omits them.
         effort = [name for name in self.effort if name in table and name not in self.terms]
         design = design_including(self.formula, smooth + effort, table)

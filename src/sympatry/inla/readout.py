@@ -80,16 +80,12 @@ def predicted_terms(part: Posterior, rows: Rows, effort: list[str], field: bool)
     return [name for name, effect in part.effects.items() if not is_left_out(name, effect)]
 
 
-def field_map(part: Posterior, rows: Rows, effort: list[str]) -> Floats | None:
-    """The posterior mean of the sum of the fields, if there are any."""
-    fields = [n for n, e in part.effects.items() if isinstance(e, Field) and e.by is None]
-    names = [name for name in fields if name not in (*effort, *part.sampling)]
-    return _mean_of(part, rows, names) if names else None
-
-
 def term_maps(part: Posterior, rows: Rows, effort: list[str]) -> dict[str, Floats]:
-    """Each effect that varies over space, and how far casual records stray from the species."""
-    maps: dict[str, Floats] = {}
+    """The sum of the fields, each effect that varies over space, and how far casual records stray
+    from the species."""
+    plain = [n for n, e in part.effects.items() if isinstance(e, Field) and e.by is None]
+    mapped = [name for name in plain if name not in (*effort, *part.sampling)]
+    maps = {"field": _mean_of(part, rows, mapped)} if mapped else {}
     for name, effect in part.effects.items():
         if isinstance(effect, Field) and effect.by and name not in effort:
             slopes = one_term(part, name, rows)["mean"].to_numpy()

@@ -19,7 +19,7 @@ from sympatry.inla.families import resolved_family
 from sympatry.inla.inference.fitting import Problem
 from sympatry.inla.latent.effects import Fixed
 from sympatry.inla.latent.priors import Hyperparameter
-from sympatry.inla.latent.terms import IID, Matern, Term
+from sympatry.inla.latent.terms import IID, Matern, Term, fields_among
 from sympatry.inla.latent.vector import DETECTION, FIXED, Effect
 from sympatry.inla.observations.blocks import Block
 from sympatry.inla.places import Rows
@@ -99,7 +99,7 @@ def combined(recipe: Recipe, sources: list[Source], bias: bool) -> Problem:
     lead = sources[0]
     casual = [own for own in sources[1:] if own.family == "lgcp"]
     terms, sampling = dict(recipe.terms), [name for name in recipe.effort if name in recipe.terms]
-    fields = {name: term for name, term in terms.items() if isinstance(term, Matern)}
+    fields = fields_among(terms)
     if bias and casual and fields and not {*fields} & {*sampling}:
         most = min(field.max_nodes or _BIAS_NODES for field in fields.values())
         terms[BIAS] = Matern(max_nodes=min(most, _BIAS_NODES))

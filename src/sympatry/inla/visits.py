@@ -1,7 +1,5 @@
 """Repeat visits: which rows are one site's, and what a fit then says of detection."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,11 +7,10 @@ from scipy.special import expit, log_expit
 
 from sympatry.core.errors import InputError
 from sympatry.core.families import FAMILIES
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.inference.posterior import Posterior
 from sympatry.inla.latent.field import Field
-from sympatry.inla.latent.terms import AR1, Matern, Term
-from sympatry.inla.linalg._symbolic import Ints
+from sympatry.inla.latent.terms import AR1, Term, fields_among
 from sympatry.inla.observations.predictions import summarise
 from sympatry.inla.observations.quadrature import tiers
 from sympatry.inla.places import Rows
@@ -25,7 +22,7 @@ _GRAIN = 0.125
 _MOST_GRAIN = 0.75  # of η's variance, since dense sites leave less of any field unseen
 
 
-def sites_of(rows: Rows, column: str, terms: Iterable[Term]) -> tuple[Ints, Ints]:
+def sites_of(rows: Rows, column: str, terms: dict[str, Term]) -> tuple[Ints, Ints]:
     """Each visit's site, and each site's first visit. On another occasion, a site is another."""
     site = pd.factorize(rows.column(column))[0]
     if (site < 0).any():
@@ -36,12 +33,12 @@ def sites_of(rows: Rows, column: str, terms: Iterable[Term]) -> tuple[Ints, Ints
     return site, np.unique(site, return_index=True)[1]
 
 
-def _occasions(rows: Rows, terms: Iterable[Term]) -> Ints:
+def _occasions(rows: Rows, terms: dict[str, Term]) -> Ints:
     which = np.zeros(len(rows), np.int64)
     if "time" not in rows.table.index.names:
         return which
     if (known := rows.table.index.get_level_values("time").notna()).any():
-        rule = next((t.time for t in terms if isinstance(t, Matern) and t.time), AR1())
+        rule = next((field.time for field in fields_among(terms).values() if field.time), AR1())
         which[known] = rule.occasions(rows.take(known)).of(rows.take(known))[1]
     if which.any() and not known.all():
         raise InputError(
@@ -76,14 +73,6 @@ def with_grain(
     sd = np.sqrt(variance + np.minimum(grain, _MOST_GRAIN * variance))
     wider = summarise([(posterior.family, 0.0, found["link_mean"], sd)], only_mean=False)
     return wider | {"mean": found["mean"]}
-
-
-def detection_link(posterior: Posterior, term: str, rows: Rows) -> tuple[Floats, Floats]:
-    """The mean and sd of the log odds of detection on each visit."""
-    mean, variance = np.empty((2, len(rows)))
-    for where, chunk in rows.chunks():
-        mean[where], variance[where] = posterior.moments(posterior.project(chunk, [term]))
-    return mean, np.sqrt(variance)
 
 
 def chance_occupied(

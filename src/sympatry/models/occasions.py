@@ -90,6 +90,11 @@ class PerOccasion(BaseEstimator):
         return [f"Occasion {at:g}: {text}" for at, fit in fits for text in fit.notes()]
 
     @property
+    def representative(self) -> BaseEstimator:
+        """What answers for the settings and the mesh of all: the last fit, or else `each`."""
+        return getattr(self, "fits_", [self.each])[-1]
+
+    @property
     def family_(self) -> str:
         return self.fits_[-1].family_
 

@@ -26,18 +26,23 @@ class OccupancyFit(Protocol):
     def detection_columns(self) -> list[str]: ...
 
 
-def _core(estimator: BaseEstimator | None) -> BaseEstimator:
-    """The estimator itself, or the one that is fitted to each occasion."""
-    return getattr(estimator, "each", estimator)
+def representative(estimator: BaseEstimator | None) -> BaseEstimator:
+    """The estimator itself, or the one that stands for its fits to each occasion."""
+    return getattr(estimator, "representative", estimator)
 
 
 def takes_visits(estimator: BaseEstimator | None) -> bool:
     """Whether it would fit occupancy to repeat visits."""
-    return hasattr(estimator, "for_visits") and _core(estimator).family in ("auto", "occupancy")
+    return hasattr(estimator, "for_visits") and representative(estimator).family in (
+        "auto",
+        "occupancy",
+    )
 
 
 def fits_occupancy(estimator: BaseEstimator | None, records: Records) -> bool:
-    return takes_visits(estimator) and (records.has_visits or _core(estimator).site is not None)
+    return takes_visits(estimator) and (
+        records.has_visits or representative(estimator).site is not None
+    )
 
 
 def maps_occupancy(fit: BaseEstimator) -> bool:
@@ -46,13 +51,13 @@ def maps_occupancy(fit: BaseEstimator) -> bool:
 
 def are_visits(fit: OccupancyFit, visits: Visits) -> bool:
     """An independent survey may have no sites, or none of the visits' columns."""
-    has_sites = visits.repeated or visits.has(_core(fit).site)
+    has_sites = visits.repeated or visits.has(representative(fit).site)
     return has_sites and all(map(visits.has, fit.detection_columns()))
 
 
 def require_clear_roles(estimator: BaseEstimator, survey: Survey) -> None:
     """A layer that is named in `detection` would otherwise leave the map unsaid."""
-    core, layers = _core(estimator), survey.environment.layers
+    core, layers = representative(estimator), survey.environment.layers
     if takes_visits(estimator) and core.detection and core.formula is None and layers is not None:
         for name in sorted({*formula_variables(core.detection)}.intersection(layers.names)):
             raise InputError(

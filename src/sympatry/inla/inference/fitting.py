@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sympatry.core.errors import FitError
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.inference import explore, summaries
 from sympatry.inla.inference.criteria import Scoreboard
 from sympatry.inla.inference.laplace import Breakdown, Laplace, Point
@@ -16,7 +16,6 @@ from sympatry.inla.latent.field import Field
 from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.latent.terms import Matern, Term
 from sympatry.inla.latent.vector import Effect, Layout, Projection, System, entries_of
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.observations.blocks import Block, Blocks, Part
 from sympatry.inla.observations.likelihood import Likelihood
 from sympatry.inla.observations.occupancy import Occupancy

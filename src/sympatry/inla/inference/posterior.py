@@ -2,17 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from sympatry.core.families import FAMILIES
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.core.storage import added, storable
 from sympatry.inla.latent.priors import Hyperparameter
 from sympatry.inla.latent.vector import Effect, Layout, Projection, Structure, entries_of
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.places import Rows
 
 HEADROOM = float(np.log(10))
@@ -45,9 +43,6 @@ class Posterior:
     ceiling: float | None
     sampling: list[str]
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name[0] != "_"}
-
     def check_loaded(self) -> None:
         """Compiled kernels index these arrays unchecked, so they must fit the effects."""
         layout, pattern, members = self.layout, self.pattern, len(self.weights)
@@ -69,32 +64,35 @@ class Posterior:
     def layout(self) -> Layout:
         return Layout(self.effects)
 
-    @cached_property
-    def _mean(self) -> Floats:
-        return self.weights @ self.means
-
     @property
     def parameter(self) -> float:
         """The family's own parameter, at the mode."""
         return float(np.exp(self.thetas[0, -1])) if FAMILIES[self.family].parameter else 0.0
 
     def _border(self, values: Floats) -> Floats:
-        return values[self.pattern.nnz + 1 :].reshape(len(self._mean), -1)
+        return values[self.pattern.nnz + 1 :].reshape(self.means.shape[1], -1)
 
     def project(self, rows: Rows, terms: Collection[str]) -> Projection:
         """The sum of some terms at some rows, without baseline or offset."""
         return self.layout.project(rows, self.thetas, self.weights, terms)
 
     def mean(self, projection: Projection) -> Floats:
-        return projection.times(self._mean)
+        return projection.times(self.weights @ self.means)
 
     def moments(self, projection: Projection) -> tuple[Floats, Floats]:
-        size, dense = len(self._mean), projection.dense.shape[1]
+        size, dense = self.means.shape[1], projection.dense.shape[1]
         tail: Ints = self.pattern.nnz + 1 + dense * np.arange(size)
         corner = self._border(self.covariance)[size - dense :]
         pairs = projection.pairs(self.pattern)
         variance = projection.variances(pairs, tail, self.covariance, corner)
         return self.mean(projection), variance + projection.leftover
+
+    def sum_of(self, terms: Collection[str], rows: Rows) -> Floats:
+        """The mean and sd, (2, n), of the sum of some terms."""
+        mean, variance = np.empty((2, len(rows)))
+        for where, chunk in rows.chunks():
+            mean[where], variance[where] = self.moments(self.project(chunk, terms))
+        return np.array([mean, np.sqrt(variance)])
 
     def link(self, projection: Projection, known: Floats | float) -> tuple[Floats, Floats]:
         """The mean and variance of η, given the `known` part of it.

@@ -10,9 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.inference.laplace import Breakdown, Laplace, Point
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.observations.likelihood import CURVATURE, SLOPE
 from sympatry.inla.observations.occupancy import BEND, LINK
 

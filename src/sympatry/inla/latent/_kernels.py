@@ -7,10 +7,9 @@ eliminated last, so they are the last p entries of every column of the factor: t
 import numba
 from numpy import uint64
 
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.linalg import _blas as blas
 from sympatry.inla.linalg._blas import LEFT, LOWER, PLAIN
-from sympatry.inla.linalg._symbolic import Ints
 
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 

@@ -12,11 +12,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.core.storage import added, storable
 from sympatry.formula import Design
 from sympatry.inla.latent.priors import Hyperparameter
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.places import Rows
 
 

@@ -8,11 +8,10 @@ from scipy import sparse
 from scipy.special import k1
 
 from sympatry.core.errors import InputError
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.core.storage import added, storable
 from sympatry.inla.latent.effects import Loadings
 from sympatry.inla.latent.priors import Hyperparameter
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.linalg.cholesky import Factor, Plan, nested_dissection, require_room
 from sympatry.inla.mesh.mesh import Mesh
 from sympatry.inla.places import Rows, sweeps

@@ -14,6 +14,7 @@ from sympatry.core.storage import added, storable
 from sympatry.inla.latent.effects import Clusters, Curve, Groups
 from sympatry.inla.latent.field import Field, Multiplier, Occasions, start_of_step
 from sympatry.inla.latent.priors import Hyperparameter, Tail
+from sympatry.inla.latent.vector import DETECTION, FIXED
 from sympatry.inla.mesh.mesh import EDGE_SHARE, MARGIN_SHARE, Mesh
 from sympatry.inla.mesh.triangulate import MAX_NODES
 from sympatry.inla.places import Rows, extent, local_axes, local_extent, thinned
@@ -268,7 +269,25 @@ _Described = TypeVar("_Described", bound=Term | AR1)
 _KINDS: dict[str, type[Term]] = {"matern": Matern, "iid": IID, "clusters": IID, "smooth": Smooth}
 
 
-def as_term(name: str, given: object) -> Term:
+def as_terms(given: object) -> dict[str, Term]:
+    """The terms that an estimator is given. By default, records with places get one field."""
+    given = {"field": Matern()} if given is None else given
+    if not isinstance(given, dict) or {FIXED, DETECTION} & {*given}:
+        raise InputError("terms must be a dict of named terms, as in {'field': Matern()}.")
+    return {name: _as_term(name, term) for name, term in given.items()}
+
+
+def fields_among(terms: dict[str, Term]) -> dict[str, Matern]:
+    return {name: term for name, term in terms.items() if isinstance(term, Matern)}
+
+
+def varying_columns(terms: dict[str, Term]) -> list[str]:
+    """The predictors whose effect a term lets bend, or vary over space."""
+    smooth = [term.column for term in terms.values() if isinstance(term, Smooth)]
+    return smooth + [field.by for field in fields_among(terms).values() if field.by]
+
+
+def _as_term(name: str, given: object) -> Term:
     """A term, or its description from a study file: {"kind": "matern", "time": "ar1", ...}.
 
     A described "iid" or "smooth" takes its own name as its column, unless it gives another.

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.latent import _kernels
 from sympatry.inla.latent.effects import Curve, Fixed, Groups, Loadings
 from sympatry.inla.latent.field import Field
 from sympatry.inla.latent.priors import Hyperparameter
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.linalg.cholesky import (
     Factor,
     Plan,

@@ -10,10 +10,10 @@ the parent's panel. Unsigned indices spare the inner loops a test for negative o
 import numba
 from numpy import uint64
 
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.linalg import _blas as blas
 from sympatry.inla.linalg._blas import LEFT, LOWER, PLAIN, RIGHT, TRANSPOSED
-from sympatry.inla.linalg._symbolic import Ints, kernel
+from sympatry.inla.linalg._symbolic import kernel
 
 
 @kernel

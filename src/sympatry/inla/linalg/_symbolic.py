@@ -2,9 +2,9 @@
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+from sympatry.core.geo import Ints
+
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 

@@ -4,9 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from sympatry.core.errors import InputError
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.linalg import _numeric, _symbolic
-from sympatry.inla.linalg._symbolic import Ints
 
 MAX_FACTOR_ENTRIES = 400_000_000
 _LEAF = 20

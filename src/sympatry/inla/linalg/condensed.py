@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import cho_solve, cholesky
 
-from sympatry.core.geo import Floats
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.linalg import _numeric
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.linalg.cholesky import Factor, Plan, bordered
 
 

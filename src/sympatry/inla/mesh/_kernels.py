@@ -2,8 +2,8 @@
 
 from numpy import uint64
 
-from sympatry.core.geo import Floats
-from sympatry.inla.linalg._symbolic import Ints, kernel
+from sympatry.core.geo import Floats, Ints
+from sympatry.inla.linalg._symbolic import kernel
 
 
 @kernel

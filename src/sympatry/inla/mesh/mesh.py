@@ -12,9 +12,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from sympatry.core.errors import InputError, require_positive
-from sympatry.core.geo import EARTH_RADIUS_KM, Floats
+from sympatry.core.geo import EARTH_RADIUS_KM, Floats, Ints
 from sympatry.core.storage import storable
-from sympatry.inla.linalg._symbolic import Ints
 from sympatry.inla.mesh import _kernels, triangulate
 from sympatry.inla.places import cartesian, degrees, extent, named_coordinates, numbers
 

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
 from sympatry.core.errors import InputError
-from sympatry.core.geo import EARTH_RADIUS_KM, Floats
-from sympatry.inla.linalg._symbolic import Ints
+from sympatry.core.geo import EARTH_RADIUS_KM, Floats, Ints
 from sympatry.inla.places import cartesian, local_axes, onto_globe, thinned
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ import pandas as pd
 
 from sympatry.core.errors import InputError
 from sympatry.core.families import Family
-from sympatry.core.geo import Floats
-from sympatry.inla.linalg._symbolic import Ints
+from sympatry.core.geo import Floats, Ints
 from sympatry.inla.observations.likelihood import Likelihood
 from sympatry.inla.observations.occupancy import Occupancy
 from sympatry.inla.places import Rows

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sympatry.core.tables import ALL_ROWS, RESTRICTED
 from sympatry.data.places import PRESENT
 from sympatry.plot import charts
 from sympatry.plot.colours import MUTED, Look
@@ -19,8 +20,8 @@ from sympatry.plot.subjects import mesh_map
 from sympatry.report import run_summary
 from sympatry.report.maps import views
 from sympatry.report.record_marks import record_marks
-from sympatry.report.results import Results
-from sympatry.report.sections._spatial_tables import ALL, RESTRICTED, Row, fit_name, unit
+from sympatry.report.results import Results, Row
+from sympatry.report.sections._spatial_tables import fit_name, unit
 
 _MOST_MAPS = 24
 _MAP_SIDE = 500
@@ -56,7 +57,7 @@ def stability(results: Results) -> Figure:
     rows = [
         row
         | {"fit": fit_name(row), "term": results.names.full(row["term"])}
-        | {"data": "all sites" if row["data"] == ALL else row["data"]}
+        | {"data": "all sites" if row["data"] == ALL_ROWS else row["data"]}
         for row in results.rows("spatial_effects")
         if fit_name(row) in refitted
     ]

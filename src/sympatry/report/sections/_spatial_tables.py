@@ -1,20 +1,16 @@
 """The spatial section's tables, each as rows, a caption and headings, for one species or many."""
 
 import math
-from typing import Any
 
 from markupsafe import Markup
 
+from sympatry.core.tables import ALL_ROWS, RESTRICTED, SIGNIFICANT
 from sympatry.report import run_summary
 from sympatry.report.phrasing import percent, term
-from sympatry.report.results import Results
+from sympatry.report.results import Results, Row
 from sympatry.report.section import Shown
 
-Row = dict[Any, Any]
-Shaped = tuple[list[Row], str, dict[Any, str]]
-# Values in the tables, as `[spatial]` writes them.
-ALL, RESTRICTED = "all", "presences' range"
-SIGNIFICANT = 0.05
+Shaped = tuple[list[Row], str, dict[str, str]]
 _SIGNS = {1: "+", -1: "−", 0: "unclear"}
 _MEANINGS = {
     "range": "The practical range, at which the correlation has fallen to 0.14.",
@@ -81,12 +77,12 @@ def hyperparameters(results: Results) -> Shaped:
 
 def signs(results: Results) -> Shaped:
     lines: dict[tuple[str, str], Row] = {}
-    fits: dict[Any, str] = {}
-    for row in results.rows("spatial_effects", data=ALL):
+    fits: dict[str, str] = {}
+    for row in results.rows("spatial_effects", data=ALL_ROWS):
         own = {"species": row["species"], "term": row["term"]}
         line = lines.setdefault((row["species"], row["term"]), own)
-        fits["fit", fit_name(row)] = fit_name(row)
-        line["fit", fit_name(row)] = Shown(_SIGNS[row["sign"]], row["sign"])
+        fits[key := f"fit {fit_name(row)}"] = fit_name(row)
+        line[key] = Shown(_SIGNS[row["sign"]], row["sign"])
     # The dash of an empty cell would pass for a minus.
     rows = [dict.fromkeys(fits, "not fitted") | line for line in lines.values()]
     caption = "An effect is unclear if its 95% interval holds zero, which does not show it is zero."
@@ -94,7 +90,7 @@ def signs(results: Results) -> Shaped:
 
 
 def stability(results: Results) -> Shaped:
-    whole = {(fit_name(r), r["term"]): r for r in results.rows("spatial_effects", data=ALL)}
+    whole = {(fit_name(r), r["term"]): r for r in results.rows("spatial_effects", data=ALL_ROWS)}
     pairs: dict[str, list[tuple[Row, Row]]] = {}
     for row in results.rows("spatial_effects", data=RESTRICTED):
         before = whole[fit_name(row), row["term"]]
@@ -172,7 +168,7 @@ def meshes(results: Results) -> Shaped:
     return rows, caption * bool(seconds), columns
 
 
-def _subject(results: Results, rows: list[Row]) -> dict[Any, str]:
+def _subject(results: Results, rows: list[Row]) -> dict[str, str]:
     """Name the rows' species as the page does, and give their column if there are several."""
     if len(results.species) == 1:
         return {}

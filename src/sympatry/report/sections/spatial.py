@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from functools import partial
 
+from sympatry.core.tables import ALL_ROWS, SIGNIFICANT
 from sympatry.report import run_summary
 from sympatry.report.illustration import Detail
 from sympatry.report.phrasing import count, number, percent, quoted, series
@@ -11,7 +12,6 @@ from sympatry.report.results import Results
 from sympatry.report.section import Section
 from sympatry.report.sections import _spatial_figures as figures
 from sympatry.report.sections import _spatial_tables as tables
-from sympatry.report.sections._spatial_tables import ALL, SIGNIFICANT
 
 TITLE = "Space and time"
 TABLES = ("hyperparameters", "spatial_residuals", "spatial_effects", "spatial_meshes")
@@ -152,7 +152,7 @@ def _lost_effects(results: Results) -> str:
     tests = results.rows("spatial_residuals")
     clean = {(row["species"], row["model"]): row["p"] >= SIGNIFICANT for row in tests}
     clear: dict[tuple[str, str], dict[bool, list[bool]]] = {}
-    for row in results.rows("spatial_effects", data=ALL):
+    for row in results.rows("spatial_effects", data=ALL_ROWS):
         trusted = clean.get((row["species"], row["model"]))
         if trusted is not None and math.isnan(row.get("occasion", math.nan)):
             votes = clear.setdefault((row["species"], row["term"]), {True: [], False: []})

@@ -12,12 +12,10 @@ from pydantic import Field
 from sympatry.analysis import spatial
 from sympatry.core.errors import FitError, InputError, refusals_in, require_choice
 from sympatry.core.notes import Code, note
-from sympatry.core.tables import Tables, merged
+from sympatry.core.tables import ALL_ROWS, RESTRICTED, Tables, merged
 from sympatry.data.places import PRESENT
 from sympatry.data.survey import Survey
 from sympatry.evaluate.autocorrelation import MAX_BINS
-from sympatry.glm import GLM
-from sympatry.inla import INLA
 from sympatry.maps.outputs import WholeMap
 from sympatry.models import SDM, Model
 from sympatry.study.analyses import Analysis, FitTask, Task
@@ -141,13 +139,13 @@ class _Examination:
         survey, core = replace(context.require_survey()), spatial.estimator_of(model)
         examined = partial(self.diagnostics.tables, model, survey, self.species)
         parts = [_attempted("Residuals were not examined", examined)]
-        if isinstance(model, SDM) and isinstance(core, GLM | INLA):
+        if spatial.is_one_estimator(model) and hasattr(core, "effects_"):
             effects = spatial.standardised_effects(model)
-            parts.append({"spatial_effects": effects.assign(data=spatial.ALL)})
+            parts.append({"spatial_effects": effects.assign(data=ALL_ROWS)})
             if self.stability and len(effects):
                 restricted = partial(_restricted, model, survey)
                 parts.append(_attempted("No refit within the presences' range", restricted))
-            if isinstance(core, INLA):
+            if hasattr(core, "meshes_"):
                 parts.append({"spatial_criteria": spatial.comparable_criteria(model, survey)})
                 parts.append({"spatial_triangles": spatial.triangles(core, survey.records.crs)})
                 if self.field_maps:
@@ -187,7 +185,7 @@ class _MeshTrial:
 
     def _tables(self, context: Context) -> Tables:
         model, survey = context.models[self.name][self.name], context.require_survey()
-        assert isinstance(model, SDM)
+        assert spatial.is_one_estimator(model)
         found = spatial.mesh_trial(
             model, survey, self.species, self.max_edge, context.validation, self.diagnostics
         )
@@ -201,7 +199,7 @@ class _MeshTrial:
 
 def _restricted(model: SDM, survey: Survey) -> Tables:
     effects = spatial.restricted_effects(model, survey)
-    return {"spatial_effects": effects.assign(data=spatial.RESTRICTED)}
+    return {"spatial_effects": effects.assign(data=RESTRICTED)}
 
 
 def _attempted(otherwise: str, work: Callable[[], Tables]) -> Tables:

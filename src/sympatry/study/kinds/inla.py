@@ -9,15 +9,15 @@ from pydantic import Field, model_validator
 from pyproj import CRS
 from sklearn.base import BaseEstimator
 
-from sympatry.analysis.spatial import estimator_of, terms_of
+from sympatry.analysis.spatial import estimator_of
 from sympatry.core import geo
 from sympatry.core.errors import InputError
 from sympatry.data.formats.tables import read_table
 from sympatry.data.places import Points
 from sympatry.data.records.points import read_points
 from sympatry.data.survey import Survey
-from sympatry.inla import AR1, IID, INLA, Matern, Mesh
-from sympatry.inla.latent.terms import Term, as_term
+from sympatry.inla import AR1, IID, INLA, Mesh
+from sympatry.inla.latent.terms import Term, as_terms, fields_among
 from sympatry.models import Model, PerOccasion
 from sympatry.study.config.section import Positive, Section, Word, keys_of
 from sympatry.study.kinds import EstimatorSection
@@ -90,13 +90,13 @@ class Settings(EstimatorSection):
         terms = self._terms()
         if terms is not None and self.mesh is not None:
             shared = self.mesh.settings(reader)
-            terms |= {name: replace(field, **shared) for name, field in _fields(terms).items()}
+            terms |= {name: replace(field, **shared) for name, field in fields_among(terms).items()}
         estimator = super().estimator(reader).set_params(terms=terms)
         return PerOccasion(estimator) if self.occasions == "separate" else estimator
 
     def check(self, model: Model, survey: Survey, species: list[str]) -> None:
         terms = self._terms() or {}
-        fields = _fields(terms).values()
+        fields = fields_among(terms).values()
         clustered = any(isinstance(term, IID) and term.column is None for term in terms.values())
         if (fields or clustered) and not survey.records.has_coordinates:
             raise InputError(
@@ -106,7 +106,7 @@ class Settings(EstimatorSection):
         if self.occasions == "separate" or any(field.time for field in fields):
             _require_dates(survey.points)
         if self.mesh is not None and (self.mesh.boundary or self.mesh.nodes):
-            field, *_ = _fields(terms_of(estimator_of(model))).values()
+            field, *_ = estimator_of(model).fields().values()
             assert field.mesh is not None
             _require_covered(field.mesh, survey, species)
 
@@ -114,9 +114,8 @@ class Settings(EstimatorSection):
         """None leaves it to the estimator, which adds a field if the records have places."""
         if self.terms is None and self.mesh is None and self.occasions != "ar1":
             return None
-        described = {"field": Matern()} if self.terms is None else self.terms
-        terms = {name: as_term(name, term) for name, term in described.items()}
-        fields = _fields(terms)
+        terms = as_terms(self.terms)
+        fields = fields_among(terms)
         if not fields and (self.mesh is not None or self.occasions == "ar1"):
             raise InputError('a mesh or an AR(1) needs a field. Add field = "matern" to terms.')
         if self.occasions == "ar1":
@@ -124,10 +123,6 @@ class Settings(EstimatorSection):
         if self.occasions and any(field.time for field in fields.values()):
             raise InputError(f"a field has a time, but occasions is {self.occasions!r}. Keep one.")
         return terms
-
-
-def _fields(terms: dict[str, Term]) -> dict[str, Matern]:
-    return {name: term for name, term in terms.items() if isinstance(term, Matern)}
 
 
 def _require_dates(points: Points) -> None:
