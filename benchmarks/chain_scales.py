@@ -4,11 +4,11 @@ import time
 
 import numpy as np
 from common import options, show
+from planted_radii import RADII_KM, planted_radii
 from threadpoolctl import threadpool_limits
 
 import sympatry as sy
 from sympatry import simulate
-from sympatry.simulate.radii import RADII_KM, planted_radii
 
 # predictors, the correlation of each pair, presences
 CASES = [(4, 0.0, 300), (4, 0.7, 300), (4, 0.7, 100), (8, 0.5, 300)]

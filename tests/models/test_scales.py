@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from planted_radii import RADII_KM, planted_radii
 
 import sympatry as sy
 from sympatry import simulate
 from sympatry.models.scales.search import joint_profiles
 from sympatry.models.scales.working_model import WorkingModel
-from sympatry.simulate.radii import RADII_KM, planted_radii
 
 
 def surveyed(world, seed=1, n=300):

@@ -32,11 +32,8 @@ def test_of_many_effects_the_clearest_are_drawn(tmp_path):
     assert row_names(axes) == [f"t{n}" for n in range(60, 100)]
 
 
-def test_effects_on_many_occasions_are_curves_beside_those_that_last(tmp_path):
-    years = [*range(2000, 2010), np.nan]
-    effects = {"model": ["each"] * 10 + ["all"], "occasion": years, "mean": np.arange(11.0)}
+def test_effects_on_many_occasions_share_their_row(tmp_path):
+    effects = {"occasion": range(2000, 2010), "mean": np.arange(10.0)}
     table = pd.DataFrame(WHOSE | effects).assign(term="rain", lower=-1, upper=12)
     (axes,) = figures.effects(Results(tmp_path, {"effects": table}, {})).axes
-    *_, each, lasting = (line.get_xydata().tolist() for line in axes.lines)
-    assert each == [[2000 + n, n] for n in range(10)]
-    assert lasting == [[2000, 10], [2009, 10]]
+    assert axes.lines[-1].get_xydata().tolist() == [[n, 0] for n in range(10)]

@@ -276,14 +276,11 @@ def _against_other_records(
     abroad = {name: own for name, own in whole.items() if own.elsewhere}
     if test is None and not abroad:
         return []
-    survey, parts, tested = Survey.of(records, whole[PRESENT], seed=seed), [], None
+    survey, parts = Survey.of(records, whole[PRESENT], seed=seed), []
     if test is not None:
         independent = IndependentTest.of(test, survey, abroad.values())
-        tested = independent.survey
-        parts = [shared_sites(tested, survey), *map(independent.tables, models)]
+        parts = [shared_sites(independent.survey, survey), *map(independent.tables, models)]
     species = [name for model in models for name in model.species_]
     for name, there in abroad.items():
-        parts.append(
-            {"niche_overlap": niche_overlap(survey, species, there, tested).assign(scenario=name)}
-        )
+        parts.append({"niche_overlap": niche_overlap(survey, species, there).assign(scenario=name)})
     return parts

@@ -11,28 +11,24 @@ import pandas as pd
 
 from sympatry.core.geo import Floats
 from sympatry.data.places import Environment, Points
-from sympatry.data.records.names import matching_name
 from sympatry.data.survey import Survey
 
 _POINTS, _BINS, _FEWEST = 5_000, 100, 5
 _ENVELOPE = 0.99  # the share of a set of points that its conditions hold
 
 
-def niche_overlap(
-    survey: Survey, species: Iterable[str], there: Environment, test: Survey | None = None
-) -> pd.DataFrame:
-    """Rows of "niche_overlap". A `test` in the other region gives the niche that is seen there."""
+def niche_overlap(survey: Survey, species: Iterable[str], there: Environment) -> pd.DataFrame:
+    """Rows of "niche_overlap"."""
     layers = survey.environment.layers
     names = [] if layers is None else [n for n in layers.names if n not in layers.categorical]
     if not names:
         return pd.DataFrame()
-    test = test if test and test.environment.scenario == there.scenario else None
     home, away = (
         _conditions(_everywhere(own, survey.seed), names) for own in (survey.environment, there)
     )
     space = _Space(np.vstack([home, away]))
     at_home, abroad = space.density(home), space.density(away)
-    shared, rows = _envelope(at_home) & _envelope(abroad), []
+    rows = []
     for name in species:
         if len(found := _at_presences(survey, name, names)) < _FEWEST:
             continue
@@ -43,12 +39,6 @@ def niche_overlap(
             "niche_available": niche[_envelope(abroad)].sum(),
             "region_in_niche": abroad[_envelope(niche)].sum(),
         }
-        theirs = test and matching_name(name, test.records.species)
-        if test and theirs and len(seen := _at_presences(test, theirs, names)) >= _FEWEST:
-            new = space.density(seen)
-            figures["records_d"] = _schoener(niche, new)
-            figures["expansion"] = _share(new, shared, ~_envelope(niche))
-            figures["unfilling"] = _share(niche, shared, ~_envelope(new))
         rows += [(name, measure, float(value)) for measure, value in figures.items()]
     return pd.DataFrame(rows, columns=["species", "measure", "value"])
 
@@ -100,7 +90,3 @@ def _envelope(density: Floats) -> np.ndarray:
 
 def _schoener(first: Floats, second: Floats) -> float:
     return float(np.minimum(first, second).sum())
-
-
-def _share(density: Floats, among: np.ndarray, part: np.ndarray) -> float:
-    return density[among & part].sum() / whole if (whole := density[among].sum()) else np.nan

@@ -82,11 +82,6 @@ class Frame:
     def unit(self) -> str:
         return "km" if self.wkt else "map units"
 
-    @property
-    def extent(self) -> str:
-        west, south, east, north = (f"{edge:.7g}" for edge in self.bounds)
-        return f"x {west} to {east}, y {south} to {north}".replace("-", "−")
-
     def placed(self, points: Floats, crs: CRS | None) -> Floats:
         """Places in the frame's system, (n, 2), on its own side of the date line."""
         x, y = reproject(points[:, 0], points[:, 1], crs, self.crs)

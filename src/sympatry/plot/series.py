@@ -24,7 +24,7 @@ class Split:
     def __init__(
         self, table: Table, by: str | None, panels: str | None, order: Sequence[str] = ()
     ) -> None:
-        self.table = table
+        self.table = pd.DataFrame(table)
         self._series = self.names(by)
         self.panels = grouped(self.names(panels), np.arange(len(table)))
         found = set(self._series)
@@ -35,10 +35,8 @@ class Split:
     def raw(self, column: str) -> list[Any]:
         if not len(self.table):
             return []
-        if isinstance(self.table, pd.DataFrame):
-            require_choice("column", column, list(self.table))
-            return self.table[column].tolist()
-        return [row[column] for row in self.table]
+        require_choice("column", column, list(self.table))
+        return self.table[column].tolist()
 
     def names(self, column: str | None) -> list[str]:
         if column is None:
@@ -47,8 +45,7 @@ class Split:
 
     def numbers(self, column: str | None, optional: bool = False) -> Floats:
         """NaN for whatever is no finite number, and for an `optional` column that is missing."""
-        first = self.table if isinstance(self.table, pd.DataFrame) else next(iter(self.table), {})
-        if column is None or (optional and column not in first):
+        if column is None or (optional and column not in self.table):
             return np.full(len(self.table), np.nan)
         values = pd.to_numeric(np.array(self.raw(column), dtype=object), errors="coerce")
         return np.where(np.isfinite(values), values, np.nan)

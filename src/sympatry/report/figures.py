@@ -231,7 +231,6 @@ def effects(results: Results, species: str | None = None, *, ax: Target = None) 
         for row in _rows(results, species, "effects")
         if not re.fullmatch(r"(.+\.)?(intercept|detection\..+)", row["term"])
     ]
-    is_long = len(results.distinct("effects", "occasion")) > MOST_SERIES
     clearest = sorted(rows, key=lambda row: -abs(row["mean"]) / (row["upper"] - row["lower"] or 1))
     shown = list(dict.fromkeys(row["term"] for row in clearest))[:MOST_EFFECTS]
     rows = [
@@ -239,29 +238,14 @@ def effects(results: Results, species: str | None = None, *, ax: Target = None) 
         for row in rows
         if row["term"] in shown
     ]
-    order, title = run_summary.model_names(results), "Effect of one standard deviation"
-    for row in rows:
-        if pd.notna(row.get("occasion")) and not is_long:
-            row["model"] += f", {label(row['occasion'])}"
-    if is_long:
-        return charts.lines(
-            _on_every_occasion(rows), "occasion", "mean", lower="lower", upper="upper", by="model",
-            order=order, panels="term", y_label=title, reference=0, shared=False, ax=ax,
-        )  # fmt: skip
+    # Many occasions share their model's line.
+    if len(results.distinct("effects", "occasion")) <= MOST_SERIES:
+        for row in rows:
+            row["model"] += f", {label(row['occasion'])}" if pd.notna(row.get("occasion")) else ""
     return charts.intervals(
-        rows, "term", "mean", "lower", "upper", by="model", order=order, x_label=title,
-        reference=0, ax=ax,
+        rows, "term", "mean", "lower", "upper", by="model", order=run_summary.model_names(results),
+        x_label="Effect of one standard deviation", reference=0, ax=ax,
     )  # fmt: skip
-
-
-def _on_every_occasion(rows: list[Row]) -> list[Row]:
-    """An effect that belongs to no one occasion holds from the first to the last."""
-    dated = [row for row in rows if pd.notna(row["occasion"])]
-    occasions = sorted(row["occasion"] for row in dated)
-    lasting = (row for row in rows if pd.isna(row["occasion"]))
-    return dated + [
-        row | {"occasion": at} for row in lasting for at in occasions[:1] + occasions[-1:]
-    ]
 
 
 def range_change(results: Results, species: str | None = None, *, ax: Target = None) -> Figure:

@@ -13,9 +13,6 @@ _MEASURES = {
     "niche_available": "Share of the niche whose conditions the region has",
     "niche_d": "Overlap of the niche with the region's conditions (Schoener's D)",
     "regions_d": "Overlap of the two regions' conditions (D)",
-    "records_d": "Overlap of the niche at home with that of the test's records (D)",
-    "expansion": "Expansion: share of the niche there that lies outside the one at home",
-    "unfilling": "Unfilling: share of the niche at home that is not yet taken up there",
 }
 
 
@@ -48,8 +45,7 @@ def write_species(section: Section, results: Results) -> None:
     section.table(rows, columns=columns | {"novel_km2": "Extrapolated, km²"})
     section.table(
         [row | {"measure": _MEASURES[row["measure"]]} for row in overlaps],
-        "From 0 to 1, on the two leading principal components of both regions' numeric layers. "
-        "Expansion and unfilling count only conditions that both regions have.",
+        "From 0 to 1, on the two leading principal components of both regions' numeric layers.",
         {"scenario": "Region", "measure": "Measure", "value": "Value"},
     )
 

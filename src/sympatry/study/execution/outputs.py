@@ -104,7 +104,7 @@ def _range_tables(plan: Plan, sums: Tables) -> Iterator[Tables]:
             yield note(Code.TEST, f"Records left out of the test: {'; '.join(lost)}.")
     for scenario in filter(context.is_elsewhere, context.scenarios):
         for name, there in context.scenarios[scenario].items():
-            overlap = niche_overlap(survey, context.species, there, test)
+            overlap = niche_overlap(survey, context.species, there)
             yield {"niche_overlap": overlap.assign(scenario=name)}
 
 
