@@ -69,9 +69,10 @@ def test_every_format_gives_the_same_records(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["a.shp", "a.gpkg", "a.xlsx", "a.parquet", "a.geojson"])
-def test_a_zip_may_hold_any_of_them(tmp_path, name):
+@pytest.mark.parametrize("folder", ["data/", "data\\"])
+def test_a_zip_may_hold_any_of_them(tmp_path, name, folder):
     WRITERS[name](tmp_path / name)
-    members = {f"data/{path.name}": path.read_bytes() for path in tmp_path.iterdir()}
+    members = {folder + path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert_is_the_frame(zipped(tmp_path / "all.zip", members))
 
 

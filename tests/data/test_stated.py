@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -285,6 +286,22 @@ def test_a_file_that_lacks_its_last_bytes_is_refused_at_once(tmp_path, name):
     body.write_bytes(body.read_bytes()[:-40])
     with pytest.raises(InputError, match="incomplete"):
         Layers.open(path)
+
+
+@pytest.mark.parametrize("name", ["a.bil", "a.grd", "a.asc"])
+def test_a_short_file_in_a_zip_is_refused_too(tmp_path, name):
+    (folder := tmp_path / "parts").mkdir()
+    driver = "RRASTER" if name == "a.grd" else None
+    rasterio.shutil.copy(write(tmp_path / "a.tif", RAMP), folder / name, driver=driver)
+
+    def opened():
+        return Layers.open(shutil.make_archive(tmp_path / "all", "zip", tmp_path, "parts"))
+
+    assert_allclose(opened().read()[0], RAMP)
+    body = folder / name.replace("grd", "gri")
+    body.write_bytes(body.read_bytes()[:-40])
+    with pytest.raises(InputError, match="incomplete"):
+        opened()
 
 
 @pytest.mark.parametrize("form", ["PCRaster", "raw", "raw upside down", "mosaic", "nested mosaic"])

@@ -76,8 +76,10 @@ def in_zip(archive: Member) -> dict[str, Member]:
     members = {}
     for entry in entries:
         if not entry.is_dir() and not _is_litter(name := entry.filename):
-            opener, address = partial(_unzipped, archive, entry), f"/vsizip/{{{archive.address}}}/"
-            members[name] = Member(name, entry.file_size, opener, None, address + name)
+            # Windows may write backslashes, which GDAL turns round.
+            address = f"/vsizip/{{{archive.address}}}/" + name.replace("\\", "/")
+            opener = partial(_unzipped, archive, entry)
+            members[name] = Member(name, entry.file_size, opener, None, address)
     return members
 
 
@@ -102,8 +104,9 @@ def reading(name: object, *more: type[Exception]) -> Iterator[None]:
 
 def at_address(address: str) -> Member:
     """The file that GDAL knows by an address, on disk or in a zip."""
-    zipped = re.fullmatch(r"/vsizip/\{(.+?\.zip)\}/(.+)", address, re.I)
-    return members_of(Path(zipped[1]))[zipped[2]] if zipped else on_disk(Path(address))
+    if zipped := re.match(r"/vsizip/\{(.+?\.zip)\}/", address, re.I):
+        return {own.address: own for own in members_of(Path(zipped[1])).values()}[address]
+    return on_disk(Path(address))
 
 
 def _is_litter(name: str) -> bool:

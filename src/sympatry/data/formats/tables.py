@@ -72,9 +72,9 @@ class Table:
         names, exact = [names] if isinstance(names, str) else names, set(self.header)
         return {name: name if name in exact else str(self.find(named=name)) for name in names}
 
-    def load(self, columns: Iterable[str | None]) -> None:
+    def load(self, columns: Iterable[str]) -> None:
         """Read several columns in one pass over the file."""
-        names = {column for column in columns if column is not None} - self._cells.keys()
+        names = set(columns) - self._cells.keys()
         twins = {twin: first for twin, first in self._twins.items() if first in names}
         wanted = [i for i, name in enumerate(self.header) if name in names or name in twins]
         if not wanted:
@@ -97,9 +97,9 @@ class Table:
             column for column in self.header if column not in spacers and column not in self._twins
         ]
 
-    def release(self, columns: Iterable[str | None]) -> None:
-        """Give back the memory of columns that are done with."""
-        for column in filter(None, columns):
+    def release(self, columns: Iterable[str]) -> None:
+        """Give back the memory of columns that are done with. They can still be read again."""
+        for column in columns:
             self._cells.pop(column, None)
         pa.default_memory_pool().release_unused()
 
@@ -202,26 +202,18 @@ class Table:
 
 
 def read_table(
-    source: TableSource,
-    columns: Iterable[str] | None = None,
-    *,
-    text: Iterable[str] | bool = (),
-    sheet: str | None = None,
+    source: TableSource, columns: Iterable[str] | None = None, *, text: bool = False
 ) -> pd.DataFrame:
     """A table, or some `columns` of it, indexed by data row from 1.
 
-    A column that holds only numbers is float64, and any other is a `category` of text. Columns
-    named in `text` (every one, if it is True) stay text whatever they hold.
+    A column that holds only numbers is float64, unless all are to stay `text`. Any other is a
+    `category` of text.
     """
-    table = Table(source, sheet)
+    table = Table(source)
     wanted = table.named(table.load_all() if columns is None else columns)
     table.load(wanted.values())
-    names = set(table.header if text is True else table.named(text or ()).values())
-    read = {
-        name: table.text(column) if column in names else table.typed(column)
-        for name, column in wanted.items()
-    }
-    return pd.DataFrame(read, index=table.index)
+    read = table.text if text else table.typed
+    return pd.DataFrame({name: read(column) for name, column in wanted.items()}, table.index)
 
 
 def is_unnamed(column: str) -> bool:

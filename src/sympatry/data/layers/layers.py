@@ -82,11 +82,10 @@ class Layers(LayerSet):
         if not rasters and not (vectors and grid):
             raise InputError("No raster layers were given. Name at least one raster file.")
         found = by_name(find_bands(rasters), dated_names)
-        known = [*found, *(path.stem for path in vectors)]
+        used = known = [*found, *(path.stem for path in vectors)]
         if use is not None:
             wanted = filter(use, known) if callable(use) else as_names(use)
             used = [resolve(name, known) for name in wanted]
-            vectors = [path for path in vectors if path.stem in used]
         numbers = {resolve(name, found) for name in as_names(continuous)}
         classes = {resolve(name, found) for name in as_names(categorical)}
         settings: dict[str, dict] = {name: {} for name in found}
@@ -98,14 +97,14 @@ class Layers(LayerSet):
         grids = dict.fromkeys(step.band.stack.grid for steps in found.values() for step in steps)
         stated, sure, layers = [own for own in grids if own.crs], as_names(confirm), {}
         # Shapes alone have no grid, so they keep the rasters for theirs.
-        for name in found if use is None else [n for n in used if n in found] or found:
+        for name in [name for name in used if name in found] or found:
             settings[name] |= {"confirm": bool(match(name, sure)), "continuous": name in numbers}
             layers[name] = settled(name, found[name], stated, crs, **settings[name])
         classes = classes.union(name for name in layers if layers[name].legend.classes) - numbers
         chosen = grid or _common_grid(layers, classes)
         common = None if grid else chosen
         opened = cls(chosen, tuple(layers), layers, frozenset(classes), {}, lookback_months, common)
-        for path in vectors:
+        for path in (path for path in vectors if path.stem in used):
             opened = opened.with_shapes(path.stem, path)
         return opened
 

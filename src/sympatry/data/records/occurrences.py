@@ -64,8 +64,6 @@ def read_occurrences(table: Table, asked: Request) -> Occurrences:
     roles = find_roles(table, asked)
     _require_one_unit(table, roles)
     kept = table.part(roles.kept)
-    needed = {roles.group, roles.site, *roles.naming, *roles.wide, *roles.status, *roles.responses}
-    needed.update(*roles.per_visit.values())
     places = coordinates.read_places(table, roles.place, asked.crs, required=not roles.kept)
     if places is not None and coordinates.are_degrees(roles.place, places):
         raise InputError(
@@ -74,9 +72,9 @@ def read_occurrences(table: Table, asked: Request) -> Occurrences:
             key="crs",
             choices=[coordinates.IN_DEGREES],
         )
-    table.release({*roles.place.values()} - needed)
+    table.release(roles.place.values())
     dates = read_dates(table, roles.date, asked.day_first, bool(asked.time)) if roles.date else None
-    table.release({*roles.date.values()} - needed)
+    table.release(roles.date.values())
     faults = [*(cleaning.misplaced(places) if places else ()), *cleaning.unfit(table)]
     nothing = np.full(len(table), np.nan)
     record: dict[str, Values] = {
@@ -87,7 +85,7 @@ def read_occurrences(table: Table, asked: Request) -> Occurrences:
         "precision_m": cleaning.precision_m(table, places),
         "group": parsing.one_spelling(table.text(roles.group)) if roles.group else _same(table, ""),
     }
-    table.release({*table.header} - needed)
+    table.release(roles.quality)
     if roles.site or roles.visits:
         _add_sites(table, kept, roles, asked, record, faults)
     if not roles.wide:
@@ -105,7 +103,6 @@ def read_occurrences(table: Table, asked: Request) -> Occurrences:
         responses.response_kind(record["response"]) if roles.wide or roles.responses else "presence"
     )
     kind = "binary" if kind == "presence" and visits.SITE in record else kind
-    table.release(table.header)
     crs, why = (places.crs, places.crs_reason) if places else (None, "there are no coordinates")
     parts = dict.fromkeys(table.header, "") | roles.by_column()
     reading = Reading(table.name, len(table), parts, crs, why)
