@@ -6,7 +6,16 @@ from pathlib import Path
 
 from common import options
 
-HELPERS = {"all", "common", "detection_cases", "inla_cases", "niches", "studies", "worlds"}
+HELPERS = {
+    "all",
+    "common",
+    "detection_cases",
+    "inla_cases",
+    "niches",
+    "radius_cases",
+    "studies",
+    "worlds",
+}
 
 if __name__ == "__main__":
     flags = ["--quick"] if options(__doc__).parse_args().quick else []

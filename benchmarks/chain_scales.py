@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 from common import options, show
-from planted_radii import RADII_KM, planted_radii
+from radius_cases import RADII_KM, planted_radii
 from threadpoolctl import threadpool_limits
 
 import sympatry as sy

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from planted_radii import RADII_KM, planted_radii
+from radius_cases import RADII_KM, planted_radii
 
 import sympatry as sy
 from sympatry import simulate
