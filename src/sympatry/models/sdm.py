@@ -29,7 +29,6 @@ from sympatry.models import adapters
 from sympatry.models.base import Model, require_records
 from sympatry.models.explain import curves_of, importance_of, importance_rows
 from sympatry.models.needs import Needs
-from sympatry.models.occupied_cells import with_cells
 from sympatry.models.repeat_visits import (
     are_visits,
     fits_occupancy,
@@ -37,7 +36,6 @@ from sympatry.models.repeat_visits import (
     require_clear_roles,
     takes_visits,
     visit_tables,
-    with_sites,
 )
 from sympatry.models.sources import (
     Parts,
@@ -48,6 +46,7 @@ from sympatry.models.sources import (
     stacked,
 )
 from sympatry.models.tabular import NOVELTY_KINDS, TabularModel, spread
+from sympatry.models.training_rows import training_rows
 from sympatry.models.user_trees import is_trees
 
 TUNINGS = ("aicc", "cv")
@@ -156,7 +155,7 @@ class SDM(TabularModel):
             require_records(sample, species)
         names = [name_of(key) for key in candidates]
         keep = {*survey.protected, *adapters.required_columns(estimator, names)}
-        table = self._screen(candidates, table, keep)
+        table = self._screen(candidates, table, keep, sample.points)
         if names and not self.predictors_:
             raise FitError(f"Every predictor is constant over the data of {species}.")
         encoded = table.columns if adapters.needs_indicators(estimator) else ()
@@ -328,23 +327,24 @@ class SDM(TabularModel):
         return {label: self._training_rows(survey.source(label), True) for label in survey.sources}
 
     def _training_rows(self, survey: Survey, is_part: bool = False) -> tuple[Sample, pd.DataFrame]:
-        """Of several sources, the first's. Each has only some of the auxiliary columns."""
-        sample, auxiliary = self.sample(survey, self.species_[0]), self.auxiliary_
-        if is_part or survey.sources:
-            auxiliary = list(filter(sample.points.has, auxiliary))
-        for name in auxiliary:
-            if not sample.points.has(name):
-                known = [*map(name_of, survey.predictors), *survey.records.columns]
-                raise InputError(f"No layer or column is named {name!r}. {suggestion(name, known)}")
-        usable, table = sample.points.table([*self._candidates(survey), *auxiliary])
-        typical = (self.screening or Screening()).typical_rows(table.drop(columns=auxiliary))
-        if not (usable.all() and typical.all()):
-            sample, table = sample.take(np.flatnonzero(usable)[typical]), table[typical]
-        table, layers = (
-            with_sites(with_cells(table, sample), sample),
-            sample.points.environment.layers,
-        )
-        return sample, table if layers is None else layers.coded(table)
+        """Of several sources, the first's. Each has only some of the auxiliary columns.
+
+        The survey keeps the last that were made, for the next model that wants the same.
+        """
+        candidates, screening = self._candidates(survey), self.screening or Screening()
+        key = self.species_, candidates, self.auxiliary_, screening, takes_visits(self.estimator)
+        last, rows = survey.fits.get(training_rows, (None, None))
+        if last != key:
+            sample = self.sample(survey, self.species_[0])
+            auxiliary = list(filter(sample.points.has, self.auxiliary_))
+            for name in () if is_part or survey.sources else self.auxiliary_:
+                if name not in auxiliary:
+                    known = [*map(name_of, survey.predictors), *survey.records.columns]
+                    hint = suggestion(name, known)
+                    raise InputError(f"No layer or column is named {name!r}. {hint}")
+            rows = training_rows(sample, candidates, auxiliary, screening)
+            survey.fits[training_rows] = key, rows
+        return rows
 
     def _table(self, places: Places, own_effort: bool = False) -> tuple[Mask, pd.DataFrame]:
         held = {} if own_effort or self.usual_effort_ is None else dict(self.usual_effort_.items())

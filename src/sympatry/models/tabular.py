@@ -57,17 +57,25 @@ class TabularModel(Model):
         return named_layers(named, *self._auxiliary())(available)
 
     def _screen(
-        self, candidates: Sequence[Predictor], table: pd.DataFrame, keep: Collection[str]
+        self,
+        candidates: Sequence[Predictor],
+        table: pd.DataFrame,
+        keep: Collection[str],
+        at: Places,
     ) -> pd.DataFrame:
-        """Settle the predictors, and give the table without those that were dropped."""
-        names = [name_of(key) for key in candidates]
-        self.dropped_ = (self.screening or Screening()).redundant(table[names], keep)
+        """Settle the predictors, and give the table without those that were dropped.
+
+        Models whose table is of the same places, as an ensemble's members' is, share the work.
+        """
+        names, screening = [*map(name_of, candidates)], self.screening or Screening()
+        if (key := (screening, frozenset(keep), *names)) not in at.memo:
+            dropped = screening.redundant(table[names], keep)
+            # A layer of one class tells the fit nothing, but any other class of it is still novel.
+            classes = table.select_dtypes("category").columns
+            judged = [name for name in names if name in classes or name not in dropped]
+            at.memo[key] = dropped, Novelty(table[judged])
+        self.dropped_, self.novelty_ = at.memo[key]
         self.predictors_ = [key for key in candidates if name_of(key) not in self.dropped_]
-        # A layer of one class tells the fit nothing, but any other class of it is still novel.
-        classes = table.select_dtypes("category").columns
-        self.novelty_ = Novelty(
-            table[[name for name in names if name in classes or name not in self.dropped_]]
-        )
         return table.drop(columns=list(self.dropped_))
 
     def _novelty_maps(self, places: Places, complete: Mask, table: pd.DataFrame) -> Maps:

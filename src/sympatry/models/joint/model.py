@@ -136,7 +136,10 @@ class Joint(TabularModel):
         if min((values > 0).sum(), (values == 0).sum() + (values > 1).sum()) < MIN_RECORDS:
             raise FitError("A joint model needs sites that differ in which species they hold.")
         kept = screening.typical_rows(table)
-        table, values = self._screen(candidates, table[kept], survey.protected), values[kept]
+        table, values = (
+            self._screen(candidates, table[kept], survey.protected, sites.points),
+            values[kept],
+        )
         if not self.predictors_:
             raise FitError("Every predictor is constant over the sites.")
         traits = self._traits_of(self.community_)[0]
