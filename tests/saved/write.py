@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import shapely
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import sympatry as sy
@@ -70,6 +70,7 @@ def fitted_models(layers, world):
     others = [simulate.virtual_species(layers, f"Other {n}", seed=n) for n in range(3)]
     group = sy.Records.read(simulate.presences(species + others, layers, 40), crs=layers.grid.crs)
     yield "ensemble", sy.Ensemble().fit(group, world, SPECIES, background=presences.background)
+    yield "counts", fitted_to_counts(layers, world)
     host = plots["present"].where(plots["species"] == "Shrub").groupby([plots["x"], plots["y"]])
     helped = plots.assign(present=np.maximum(plots["present"], host.transform("max").astype(int)))
     records = sy.Records.read(helped, crs=layers.grid.crs, response="present")
@@ -82,6 +83,13 @@ def fitted_models(layers, world):
     for name, records in (("occupancy", repeated), ("sources", sources)):
         model = sy.SDM(sy.INLA(terms={}, detection="wind"))
         yield name, model.fit(records, world, species=SPECIES)
+
+
+def fitted_to_counts(layers, world):
+    species = simulate.virtual_species(layers, SPECIES)
+    plots = simulate.survey(species, layers, 200, response="count")
+    records = sy.Records.read(plots, crs=layers.grid.crs, response="count")
+    return sy.SDM(GradientBoostingRegressor(n_estimators=5)).fit(records, world)
 
 
 def main():

@@ -43,8 +43,7 @@ class Screening:
 
     def typical_rows(self, table: pd.DataFrame) -> NDArray[np.bool_]:
         """Which rows are outliers in no predictor."""
-        values = table.select_dtypes("number").to_numpy()
-        if self.outliers is None or not values.size:
+        if self.outliers is None or not (values := table.select_dtypes("number").to_numpy()).size:
             return np.ones(len(table), dtype=bool)
         low, high = np.percentile(values, [25, 75], axis=0)
         # Where most rows share one value, as cover often does, the rest are the signal.

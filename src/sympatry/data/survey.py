@@ -234,6 +234,10 @@ class Survey:
             if (key, "dated") not in kept:
                 kept[key, "dated"] = self._dated(undated)
             points = kept[key, "dated"]
+            if self.withheld and rule.buffer_km is None:  # the same for every species
+                if (key, "usable") not in kept:
+                    kept[key, "usable"] = points.take(self._usable(points, None))
+                return kept[key, "usable"]
         return points.take(self._usable(points, near))
 
     def _dated(self, background: Points) -> Points:

@@ -1,7 +1,6 @@
 """Reading back a map that `MapWriter` wrote, in a fraction of the time that GDAL takes."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from isal import isal_zlib
@@ -12,7 +11,7 @@ from sympatry.data.geotiff import TILE
 from sympatry.data.rasters.grid import extent_of
 
 
-def read_window(path: Path, window: Window) -> NDArray[Any]:
+def read_window(path: Path, window: Window) -> NDArray:
     """A window of a map of one band, as it is stored: no data is 255 in a map of classes."""
     from tifffile import TiffFile
 

@@ -16,7 +16,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables
 from sympatry.data.layers.layers import Layers
-from sympatry.data.places import Computed, Environment, Places, Visits, layer_names_of
+from sympatry.data.places import Computed, Environment, Places, Predictor, Visits, layer_names_of
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.rasters.handles import kept_open
 from sympatry.data.records.records import Records
@@ -49,6 +49,8 @@ class Model(Predicting, BaseEstimator):
     training data only from the `Survey` that it is handed, and fits the models that it nests with
     `fitted`. Validation then cannot leak, and shared parts are fitted once.
     """
+
+    predictors_: Sequence[Predictor]
 
     @kept_open()
     def fit(

@@ -53,7 +53,7 @@ class FixedMap(Model):
         return super().grid(environment) or super().grid(self._own(environment))
 
     @property
-    def predictors_(self) -> list[str]:
+    def predictors_(self) -> list[str]:  # type: ignore[override]
         return [self.layer_]
 
     def tables(self, survey: Survey) -> Tables:

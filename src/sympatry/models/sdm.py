@@ -159,13 +159,15 @@ class SDM(TabularModel):
         if names and not self.predictors_:
             raise FitError(f"Every predictor is constant over the data of {species}.")
         encoded = table.columns if adapters.needs_indicators(estimator) else ()
-        effort = table[as_list(self.effort)]
-        classes = self.novelty_.classes | (Novelty(effort).classes if self.effort else {})
+        classes, self.usual_effort_ = self.novelty_.classes, None
+        if self.effort:
+            effort = table[as_list(self.effort)]
+            classes = classes | Novelty(effort).classes
+            usual_values = pd.DataFrame({name: [usual(own)] for name, own in effort.items()})
+            self.usual_effort_ = usual_values.astype(effort.dtypes)
         self.indicators_ = {name: own for name, own in classes.items() if name in encoded}
-        usual_values = pd.DataFrame({name: [usual(own)] for name, own in effort.items()})
-        self.usual_effort_ = usual_values.astype(effort.dtypes) if self.effort else None
         self.crs_ = sample.points.crs
-        table = self._encoded(table)
+        table = self._encoded(table.copy(deep=False))  # an estimator may add to it
         self.estimator_, self.tuning_ = (
             (estimator.fit(table, response), None)
             if survey.sources

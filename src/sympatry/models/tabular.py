@@ -69,14 +69,14 @@ class TabularModel(Model):
         """
         names, screening = [*map(name_of, candidates)], self.screening or Screening()
         if (key := (screening, frozenset(keep), *names)) not in at.memo:
-            dropped = screening.redundant(table[names], keep)
+            offered = _only(table, names)
+            dropped = screening.redundant(offered, keep)
             # A layer of one class tells the fit nothing, but any other class of it is still novel.
-            classes = table.select_dtypes("category").columns
-            judged = [name for name in names if name in classes or name not in dropped]
-            at.memo[key] = dropped, Novelty(table[judged])
+            judged = [n for n in names if n not in dropped or offered[n].dtype == "category"]
+            at.memo[key] = dropped, Novelty(_only(offered, judged))
         self.dropped_, self.novelty_ = at.memo[key]
         self.predictors_ = [key for key in candidates if name_of(key) not in self.dropped_]
-        return table.drop(columns=list(self.dropped_))
+        return _only(table, [name for name in table if name not in self.dropped_])
 
     def _novelty_maps(self, places: Places, complete: Mask, table: pd.DataFrame) -> Maps:
         unused = [name for name in self.novelty_.classes if name not in table and places.has(name)]
@@ -96,6 +96,11 @@ class TabularModel(Model):
             "screening": pd.DataFrame(self.dropped_.items(), columns=["predictor", "reason"]),
             "settings": pd.DataFrame(settings.items(), columns=["setting", "value"]),
         }
+
+
+def _only(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Choosing columns is slow beside a small fit, and usually they are all wanted."""
+    return table if list(table) == columns else table[columns]
 
 
 def spread(values: ArrayLike, complete: Mask) -> Values:

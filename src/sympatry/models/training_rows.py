@@ -16,7 +16,7 @@ def training_rows(
 ) -> tuple[Sample, pd.DataFrame]:
     """The sample less its outliers and incomplete rows, and its table."""
     usable, table = sample.points.table([*predictors, *auxiliary])
-    typical = screening.typical_rows(table.drop(columns=auxiliary))
+    typical = screening.typical_rows(table.drop(columns=auxiliary) if auxiliary else table)
     if not (usable.all() and typical.all()):
         sample, table = sample.take(np.flatnonzero(usable)[typical]), table[typical]
     table, layers = with_sites(_with_cells(table, sample), sample), sample.points.environment.layers

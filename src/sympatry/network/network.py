@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import pandas as pd
@@ -296,14 +296,16 @@ class Network:
             raise InputError(f"The rule 'full' needs a table for {listing(bare)}: pass tables=.")
 
 
-def _whole_number(name: str, value: Any, least: int, most: int) -> int:
+def _whole_number(name: str, value: object, least: int, most: int) -> int:
     if not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(value)
 
 
-def _names(species: Any) -> list[Hashable]:
-    return list(species) if pd.api.types.is_list_like(species) else [species]
+def _names(species: Names) -> list[Hashable]:
+    if isinstance(species, Iterable) and not isinstance(species, str):
+        return list(species)
+    return [species]
 
 
 def _numbers(what: str, table: pd.DataFrame) -> Floats:
@@ -358,7 +360,7 @@ def _observations(observed: pd.DataFrame, priors: pd.DataFrame) -> Floats:
             f"Observations must be 1, 0 or NaN, but that of {observed.columns[row]!r} is "
             f"{values[row, place]:g} in row {place + 1}."
         )
-    places: Any = slice(None)
+    places = np.arange(len(priors))
     if not observed.index.equals(priors.index):
         unique = priors.index.is_unique and observed.index.is_unique
         if not unique or ((places := priors.index.get_indexer(observed.index)) < 0).any():

@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -153,20 +152,20 @@ def _beta_effects(sign: int, shares: Floats, pair: tuple[Shape, Shape], priors: 
 
 def shape_at(shape: Shape, priors: Floats) -> Floats:
     """A beta shape at each prior. It is a number, a function, or points joined by lines."""
-    values: Any = shape
+    values: object = shape
     if isinstance(shape, Mapping):
         values = np.interp(priors, *_points(shape))
     elif callable(shape):
         values = shape(priors)
     elif not isinstance(shape, Real):
         raise InputError(f"alpha and beta must be numbers or functions of the prior: {shape!r}.")
-    values = np.broadcast_to(np.asarray(values, dtype=float), priors.shape)
+    shapes = np.broadcast_to(np.asarray(values, dtype=float), priors.shape)
     # A prior of 0 or 1 cannot move, so a shape such as 2 * prior may vanish there.
-    values = np.where(reach(priors) > 0, values, 1.0)
-    if (bad := ~(np.isfinite(values) & (values > 0))).any():
+    shapes = np.where(reach(priors) > 0, shapes, 1.0)
+    if (bad := ~(np.isfinite(shapes) & (shapes > 0))).any():
         where = "" if isinstance(shape, Real) else f" at the prior {priors[bad][0]:g}"
-        raise InputError(f"alpha and beta must be above 0, but one is {values[bad][0]:g}{where}.")
-    return values
+        raise InputError(f"alpha and beta must be above 0, but one is {shapes[bad][0]:g}{where}.")
+    return shapes
 
 
 def _points(shape: Mapping[str, Sequence[float]]) -> tuple[Sequence[float], Sequence[float]]:

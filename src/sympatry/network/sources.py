@@ -1,7 +1,6 @@
 """Edges from what is known of a community, and learned edges held against them."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -154,7 +153,7 @@ def _plain(name: str) -> tuple[str, ...]:
 
 def _matched(taxa: pd.Series, by_name: Mapping[tuple[str, ...], str]) -> pd.Series:
     words = {taxon: _plain(taxon) for taxon in taxa.unique()}
-    names: dict[Any, Any] = {t: by_name.get(w, by_name.get(w[:2])) for t, w in words.items()}
+    names = {t: by_name.get(w, by_name.get(w[:2])) for t, w in words.items()}
     return taxa.astype(object).map(names).astype(object)
 
 

@@ -1,9 +1,10 @@
 """Choosing edges by what they add to held-out AUC. Everything here works on arrays."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,6 @@ from numpy.typing import NDArray
 
 from sympatry.evaluate.metrics import MAXSSS, Values, auc, thresholds
 from sympatry.network import Network, break_cycles, shifted, tidy_edges
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 Edge = tuple[str, str, int]
 Edges = frozenset[Edge]
@@ -110,13 +108,13 @@ def learn_edges(
     gains = gains[(gains["consistency"] >= consistency) & (gains["gain"] > min_gain)]
     gains = gains.sort_values("gain", ascending=False, kind="stable")
     gains = gains.drop_duplicates(["parent", "child"]).reset_index(drop=True)
-    acyclic, dropped = map(_triples, break_cycles(tidy_edges(gains.assign(evidence=gains["gain"]))))
+    acyclic, dropped = map(triples, break_cycles(tidy_edges(gains.assign(evidence=gains["gain"]))))
     kept = frozenset(acyclic)
     if refine:
         kept = _Climb(trials, build, consistency, min_gain).run(acyclic + dropped)
     fates = [
         "kept" if edge in kept else "cycle" if _closes_cycle(kept, edge) else "redundant"
-        for edge in _triples(gains)
+        for edge in triples(gains)
     ]
     return gains.assign(fate=pd.Series(fates, dtype=str))
 
@@ -172,14 +170,10 @@ class _Climb:
             yield others | {edge}
 
     def _is_better(self, old: Edges, new: Edges, child: str) -> bool:
-        import networkx as nx
-
-        graphs = _graph(old), _graph(new)
-        moved = {edge[1] for edge in old ^ new}
-        moved |= {d for g in graphs for one in moved if one in g for d in nx.descendants(g, one)}
+        downward = [(after, before, sign) for before, after, sign in old | new]
+        moved = lineage(downward, (edge[1] for edge in old ^ new))
         changes = {
-            one: self.scores(one, _bearing_on(one, new, graphs[1]))
-            - self.scores(one, _bearing_on(one, old, graphs[0]))
+            one: self.scores(one, _bearing_on(one, new)) - self.scores(one, _bearing_on(one, old))
             for one in sorted(moved)
         }
         gain = sum(np.nanmean(change) for change in changes.values())
@@ -195,27 +189,27 @@ class _Climb:
         return own.scores(self.trials.posterior(child, network))
 
 
-def _triples(edges: pd.DataFrame) -> list[Edge]:
+def triples(edges: pd.DataFrame) -> list[Edge]:
     return list(edges[EDGE_COLUMNS].itertuples(index=False, name=None))
 
 
-def _graph(edges: Edges) -> "nx.DiGraph":
-    import networkx as nx
-
-    graph = nx.DiGraph()
-    graph.add_edges_from(edge[:2] for edge in edges)
-    return graph
+def lineage(edges: Iterable[Edge], species: Iterable[str]) -> set[str]:
+    """These species and all their ancestors."""
+    parents = defaultdict(list)
+    for parent, child, _ in edges:
+        parents[child].append(parent)
+    found: set[str] = set()
+    newest = set(species)
+    while newest:
+        found |= newest
+        newest = {parent for child in newest for parent in parents[child]} - found
+    return found
 
 
 def _closes_cycle(edges: Edges, edge: Edge) -> bool:
-    import networkx as nx
-
-    graph, (parent, child, _) = _graph(edges), edge
-    return parent in graph and child in graph and nx.has_path(graph, child, parent)
+    return edge[1] in lineage(edges, [edge[0]])
 
 
-def _bearing_on(child: str, edges: Edges, graph: "nx.DiGraph") -> Edges:
-    import networkx as nx
-
-    lineage = {child, *(nx.ancestors(graph, child) if child in graph else ())}
-    return frozenset(edge for edge in edges if edge[1] in lineage)
+def _bearing_on(child: str, edges: Edges) -> Edges:
+    bearing = lineage(edges, [child])
+    return frozenset(edge for edge in edges if edge[1] in bearing)

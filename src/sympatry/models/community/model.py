@@ -16,12 +16,20 @@ from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate import metrics
 from sympatry.evaluate.calibration import to_link
 from sympatry.evaluate.metrics import Values
+from sympatry.formula import as_list
 from sympatry.maxent import MaxEnt
 from sympatry.models.base import MIN_RECORDS, Model, Species, fitted
 from sympatry.models.community.co_occurrence import CHANCE_EDGES, co_occurring_edges, shares_plots
-from sympatry.models.community.learning import EDGE_COLUMNS, Learning, learn_edges, network_gains
+from sympatry.models.community.learning import (
+    EDGE_COLUMNS,
+    Learning,
+    learn_edges,
+    lineage,
+    network_gains,
+    triples,
+)
 from sympatry.models.community.local import LocalEdges
-from sympatry.models.community.names import Names, listed
+from sympatry.models.community.names import Names
 from sympatry.models.community.posteriors import MAIN, Posteriors
 from sympatry.models.community.priors import SuitedEstimator, link_of, on_logistic_scale
 from sympatry.models.community.sightings import Sightings
@@ -143,7 +151,7 @@ class Community(Posteriors):
             )
         super().check(survey, species)
         names = self._names(survey)
-        names.all([*listed(self.lost), *listed(self.parents or ())])
+        names.all([*as_list(self.lost), *as_list(self.parents)])
         given = self._given(names).values()
         for edges in given:
             self._network(edges, names)
@@ -159,7 +167,7 @@ class Community(Posteriors):
     def _focal(self, survey: Survey, species: Sequence[str]) -> Species:
         counts = {name: int((survey.records.of(name)["response"] > 0).sum()) for name in species}
         if self.focal is not None:
-            counts = dict.fromkeys(map(survey.records.resolve, listed(self.focal)), 0)
+            counts = dict.fromkeys(map(survey.records.resolve, as_list(self.focal)), 0)
         chosen = self.focal is not None or len(species) < len(survey.records.species)
         least = self.min_records or (
             MIN_RECORDS if chosen or self.edges is not None else FOCAL_RECORDS
@@ -269,6 +277,10 @@ class Community(Posteriors):
         kept = self.edges_[self.edges_["fate"] == "kept"].drop(columns="fate")
         return kept if label is None else kept[kept["network"] == label]
 
+    def _bearing(self, edges: pd.DataFrame) -> set[str]:
+        """The focal species, and those that bear on them by these edges."""
+        return lineage(triples(edges), self.species_)
+
     def _listed(self, label: str) -> pd.DataFrame:
         """A network's edges. One that was given stays in it, even if it was found to do nothing."""
         own = self.edges_[self.edges_["network"] == label]
@@ -279,7 +291,7 @@ class Community(Posteriors):
     def _fit_ancestors(self, survey: Survey) -> None:
         """Fit those that bear on a focal species, and keep only the edges that can and do."""
         edges, labels = self.edges_, self.edges_["network"].unique()
-        needed = {name for own in labels for name in _lineage(self._kept(own), self.species_)}
+        needed = {name for own in labels for name in self._bearing(self._kept(own))}
         tried = (edges["fate"] == "no prior") | (edges.get("efficacy", 1) == 0)
         needed |= {*edges.loc[tried, ["parent", "child"]].to_numpy().flat}
         others = sorted(needed - {*self.species_, *self.newcomers_})
@@ -289,7 +301,7 @@ class Community(Posteriors):
         edges.loc[unfitted & (edges["fate"] == "kept"), "fate"] = "no prior"
         for label in labels:
             own = self._kept(label)
-            idle = ~own["child"].isin(_lineage(own, self.species_))
+            idle = ~own["child"].isin(self._bearing(own))
             edges.loc[own.index[idle], "fate"] = "reaches no focal species"
 
     def _fit_strengths(self, survey: Survey, names: Names, sightings: Sightings | None) -> None:
@@ -307,7 +319,7 @@ class Community(Posteriors):
         found = kept[EDGE_COLUMNS].merge(strengths.fit(sightings), how="left").set_index(kept.index)
         self.edges_ = self.edges_.join(found[["z", *STRENGTHS]])
         self.edges_.loc[kept.index, "fate"] = found["fate"]
-        bearing = _lineage(self._kept(), self.species_)
+        bearing = self._bearing(self._kept())
         self.niches_ = {name: own for name, own in strengths.niches.items() if name in bearing}
         self.unaided_ = {n: own for n, own in strengths.unaided.items() if n in self.species_}
 
@@ -369,14 +381,6 @@ class Community(Posteriors):
             raise InputError("Full tables need given edges: a learned edge has only a sign.")
         if MAIN in (self.local or {}):
             raise InputError(f"{MAIN!r} names the community's own network. Rename the local one.")
-
-
-def _lineage(edges: pd.DataFrame, species: Sequence[str]) -> set[str]:
-    import networkx as nx
-
-    graph = graph_of(edges)
-    present = [name for name in species if name in graph]
-    return {name for layer in nx.bfs_layers(graph.reverse(copy=False), present) for name in layer}
 
 
 def _check_candidates(focal: Species, parents: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from sympatry.core.errors import InputError
 from sympatry.data.records.records import Records
+from sympatry.formula import as_list
 from sympatry.network import tidy_edges
 from sympatry.network.edges import graph_of
 
@@ -34,7 +35,7 @@ class Names:
                 raise InputError(f"The records spell {name!r} as {spelt!r}. Do so in priors too.")
         self.modelled = [*records.species, *mapped]
         parents = {parent for edges in given for parent in tidy_edges(edges)["parent"]}
-        self.newcomers = [name for name in self._unrecorded(listed(arrives)) if name in parents]
+        self.newcomers = [name for name in self._unrecorded(as_list(arrives)) if name in parents]
         self._others += self.newcomers
         self.all(arrives)
 
@@ -42,7 +43,7 @@ class Names:
         return str(name) if name in self._others else self._records.resolve(str(name))
 
     def all(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(map(self.one, listed(names))))
+        return list(dict.fromkeys(map(self.one, as_list(names))))
 
     def edges(self, edges: pd.DataFrame) -> pd.DataFrame:
         edges = tidy_edges(edges)
@@ -61,7 +62,3 @@ class Names:
                 self.one(name)
                 unknown.remove(name)
         return unknown
-
-
-def listed(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names

@@ -16,7 +16,6 @@ from sympatry.models.community.niches import Niche, prior_column
 from sympatry.models.community.priors import is_curved_glm, link_of
 from sympatry.models.community.sightings import Sightings
 from sympatry.models.community.stack import Stack
-from sympatry.models.sdm import SDM
 
 Territory = tuple[Mask | slice, pd.DataFrame]
 
@@ -109,7 +108,7 @@ class Strengths:
     def _predictors(self, child: str) -> list[Predictor]:
         """The study's predictors that the child's own model uses."""
         model = self.stack.models_[child]
-        if isinstance(model, SDM):
+        if model.needs().tabular:
             named = model.needs().layers(list(map(name_of, model.predictors_)))
             return [key for key in model.predictors_ if name_of(key) in named]
         offered, read = self.stack.sample(self.survey, child).candidates, model.layer_names()

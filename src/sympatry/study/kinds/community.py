@@ -1,6 +1,6 @@
 """`kind = "community"`: single-species models refined by a network of interactions."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pandas as pd
 from pydantic import Field, model_validator
@@ -56,7 +56,7 @@ Edges = Annotated[EdgesSection, or_just("file")]
 class LocalSection(Section):
     edges: Edges = Field(description="Its own edges.")
     region: str | None = Field(None, description="A vector file of where it holds.")
-    where: dict[str, Any] | None = Field(None, description="Keeps the shapes with these values.")
+    where: dict[str, object] | None = Field(None, description="Keeps the shapes with these values.")
     scenarios: Several[str] = Field([], description="The scenarios in which it holds.")
 
     @model_validator(mode="after")
