@@ -36,7 +36,8 @@ def test_the_gains_are_those_of_a_general_optimiser():
         return np.log(prior @ np.exp(own @ beta)) - shares @ own[:30] @ beta + beta @ beta / 60
 
     best = [-minimize(loss, np.zeros(4), (own,)).fun for own in terms]
-    assert null_model._gains(terms.astype(np.float32), weights) == pytest.approx(best, abs=1e-3)
+    found = [null_model._gain(own, weights) for own in terms.astype(np.float32)]
+    assert found == pytest.approx(best, abs=1e-3)
 
 
 def plots(n=300, seed=0):
@@ -95,8 +96,8 @@ def test_the_work_is_bounded_however_many_rows_and_layers_there_are(monkeypatch)
     layers = known.layers.merged(sy.Layers.from_arrays(noise, known.layers.grid))
     table = sy.simulate.survey(known.species, layers, 30_000)
     survey = sy.Survey.of(sy.Records.read(table, crs=3035, response="present"), layers)
-    gains = null_model._gains
-    monkeypatch.setattr(null_model, "_gains", lambda t, w: shapes.append(t.shape[1]) or gains(t, w))
+    gain = null_model._gain
+    monkeypatch.setattr(null_model, "_gain", lambda t, w: shapes.append(len(t)) or gain(t, w))
     monkeypatch.setattr(np.linalg, "solve", lambda a, b: shapes.append(a.shape[1]) or solve(a, b))
     assert null_p(survey.sample("Focal"), survey.predictors, 1) <= 0.05
     assert set(shapes) == {2400, 24}

@@ -49,12 +49,12 @@ def null_p(sample: Sample, predictors: Sequence[Predictor], seed: int) -> float:
     weights = _amounts(sample)[found] * _declustering(km[found], places.data[spread])
     copies = _Copies(km[used[rows]], km[found], places, seed)
 
-    real = _gains(terms[rows][None], weights)[0]
+    real = _gain(terms[rows], weights)
     drawn, as_good = 1, 1
     for _ in range(_ROUNDS):
         sources = len(found) + copies.draw(_COPIES - drawn % _COPIES)
         drawn += len(sources)
-        as_good += int((_gains(terms[sources], weights) >= real).sum())
+        as_good += sum(_gain(terms[own], weights) >= real for own in sources)
         if as_good == 1 or as_good > _CLEAR_FAILURE:
             break
     return as_good / drawn
@@ -148,39 +148,32 @@ class _Copies:
         return self.local @ turn + target
 
 
-def _gains(terms: Singles, weights: Floats) -> Singles:
-    """The gain of a ridge-penalised MaxEnt on each copy, all fitted at once by Newton's method.
+def _gain(terms: Singles, weights: Floats) -> float:
+    """The gain of a ridge-penalised MaxEnt, by Newton's method.
 
-    `terms` is (copies, rows, terms). The first rows are the records, one for each of `weights`.
+    `terms` is (rows, terms). The first rows are the records, one for each of `weights`.
     The GLM's solver would do, but every study of MaxEnt would then have to compile it.
     """
-    records, available = len(weights), terms.shape[1] - len(weights)
+    records, available = len(weights), len(terms) - len(weights)
     shares = (weights / weights.sum()).astype(np.float32)
     # The records are available too, which keeps the gain finite.
     prior = np.concatenate([0.02 * shares, np.full(available, 0.98 / available, np.float32)])
-    at_records = shares @ terms[:, :records]
-    if terms.shape[2] > _MOST_TERMS:
-        strongest = np.argsort(-np.abs(prior @ terms - at_records), axis=1)[:, :_MOST_TERMS]
-        terms = np.array([own[:, kept] for own, kept in zip(terms, strongest, strict=True)])
-        at_records = np.take_along_axis(at_records, strongest, axis=1)
-    terms = terms - at_records[:, None]
-    ridge = np.eye(terms.shape[2], dtype=np.float32) / records
-    beta = np.zeros((len(terms), terms.shape[2], 1), np.float32)
-    gains, fitted = np.zeros(len(terms), np.float32), np.tile(prior, (len(terms), 1))
-    stride = np.ones(len(terms), np.float32)
+    at_records = shares @ terms[:records]
+    strongest = np.argsort(-np.abs(prior @ terms - at_records))[:_MOST_TERMS]
+    design = terms.T[strongest] - at_records[strongest, None]
+    ridge = np.eye(len(design), dtype=np.float32) / records
+    beta, gain, fitted, stride = np.zeros(len(design), np.float32), 0.0, prior, 1.0
     for _ in range(_NEWTON_STEPS):
-        mean = (fitted[:, None] @ terms).transpose(0, 2, 1)
-        squares = (terms * fitted[..., None]).transpose(0, 2, 1) @ terms
+        mean, rooted = design @ fitted, design * np.sqrt(fitted)
         slope = mean + beta / records
-        step = np.linalg.solve(squares - mean * mean.transpose(0, 2, 1) + ridge, slope)
-        if (slope * step).sum(axis=1).max() < _SETTLED:
+        step = np.linalg.solve(rooted @ rooted.T - np.outer(mean, mean) + ridge, slope)
+        if slope @ step < _SETTLED:
             break
-        trial = beta - stride[:, None, None] * step
+        trial = beta - stride * step
         # Clipping spares overflow, and the slowness of numbers that are all but zero.
-        odds = prior * np.exp(np.clip((terms @ trial)[..., 0], -30, 30))
-        reached = -np.log(odds.sum(axis=1)) - (trial**2).sum(axis=(1, 2)) / (2 * records)
-        rose = reached >= gains
-        beta[rose], gains[rose] = trial[rose], reached[rose]
-        fitted[rose] = odds[rose] / odds[rose].sum(axis=1, keepdims=True)
-        stride = np.where(rose, np.float32(1), stride / 3)
-    return gains
+        odds = prior * np.exp(np.clip(trial @ design, -30, 30))
+        if (reached := float(-np.log(odds.sum()) - trial @ trial / (2 * records))) >= gain:
+            beta, gain, fitted, stride = trial, reached, odds / odds.sum(), 1.0
+        else:
+            stride /= 3
+    return gain

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sympatry.core.geo import Floats
 from sympatry.maxent._feature_kernels import helper, kernel
-from sympatry.maxent.terms import Floats
 
 
 @helper

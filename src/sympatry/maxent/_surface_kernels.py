@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from numba import carray, types
+from numba.core.base import BaseContext
 from numba.extending import intrinsic
 
+from sympatry.core.geo import Floats
 from sympatry.maxent._feature_kernels import exact_helper, exact_kernel
 from sympatry.maxent.inputs import LARGEST_VALUE
-from sympatry.maxent.terms import Floats
 
 BLOCK = 1024
 GROUP = 4  # hinges added in one pass over a block
@@ -17,10 +18,10 @@ RAW, LOGISTIC, CLOGLOG = range(3)
 _TAYLOR = tuple(1.0 / math.factorial(n) for n in range(11, 0, -1))
 
 
-def _as_pointer(_: Any, address: Any) -> Any:
+def _as_pointer(_: object, address: types.Type) -> tuple[object, object]:
     """Columns come as addresses, so that one compilation reads any number of them in place."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: BaseContext, builder: Any, _: object, arguments: list[object]) -> object:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(address), generate

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from sympatry.core.geo import Floats
 from sympatry.maxent.problem import Candidates, Problem
 from sympatry.maxent.shapley import gain_shares
 from sympatry.maxent.solver import solve, without_each
-from sympatry.maxent.terms import PRODUCT, Floats, Terms
+from sympatry.maxent.terms import PRODUCT, Terms
 
 _MOST_EXACT = 20  # predictors; with more, the gain without one is found to about 0.001
 _SLIGHT_GAIN = 0.01

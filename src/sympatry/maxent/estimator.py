@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sympatry.core.errors import InputError, require_choice
 from sympatry.core.files import PathLike
+from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
 from sympatry.formula import Table
 from sympatry.glm.solver import aliasing_notes
@@ -24,16 +25,7 @@ from sympatry.maxent.penalties import LETTERS, checked_multiplier, feature_lette
 from sympatry.maxent.problem import Candidates, Problem
 from sympatry.maxent.solver import Fit, solve
 from sympatry.maxent.surface import Surface, cumulative_table, to_output
-from sympatry.maxent.terms import (
-    ALONE,
-    CATEGORY,
-    KIND_LETTERS,
-    KIND_NAMES,
-    TERM,
-    Floats,
-    Terms,
-    knots_of,
-)
+from sympatry.maxent.terms import ALONE, CATEGORY, KIND_LETTERS, KIND_NAMES, TERM, Terms, knots_of
 
 OUTPUTS = ("cloglog", "logistic", "raw", "cumulative")
 RESPONSES = ("presence", "binary", "count")

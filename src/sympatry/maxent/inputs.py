@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from sympatry.core.errors import InputError, listing
+from sympatry.core.geo import Floats
 from sympatry.core.tables import CLASS_CODES
 from sympatry.formula import Table, as_frame
-from sympatry.maxent.terms import Floats
 
 LARGEST_VALUE = 1e60  # the variance of a product is a fourth power, and must stay finite
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from sympatry.core.errors import InputError, listing
 from sympatry.core.files import PathLike, whole_file
+from sympatry.core.geo import Floats
 from sympatry.maxent.terms import (
     ALONE,
     CATEGORY,
@@ -22,7 +23,6 @@ from sympatry.maxent.terms import (
     REVERSE,
     TERM,
     THRESHOLD,
-    Floats,
     Terms,
 )
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from sympatry.core.geo import Floats
 from sympatry.glm.solver import aliased_columns
 from sympatry.maxent import _feature_kernels as kernels
 from sympatry.maxent.inputs import Sample, row_keys
@@ -21,7 +22,6 @@ from sympatry.maxent.terms import (
     QUADRATIC,
     REVERSE,
     THRESHOLD,
-    Floats,
     Terms,
     joined,
     knots_of,

@@ -14,8 +14,8 @@ from math import comb
 import numpy as np
 
 from sympatry.core.errors import FitError
+from sympatry.core.geo import Floats
 from sympatry.maxent.problem import systematic_sample
-from sympatry.maxent.terms import Floats
 
 COALITIONS = 512  # all of them, up to 9 players
 MOST_PLAYERS = 30  # the cost grows as their cube

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sympatry.core.errors import FitError
+from sympatry.core.geo import Floats
 from sympatry.maxent import _feature_kernels as kernels
 from sympatry.maxent._lasso_kernels import minimise_lasso
 from sympatry.maxent.problem import Candidates, Problem, moments, systematic_sample
-from sympatry.maxent.terms import CANDIDATE, Floats, Terms, joined
+from sympatry.maxent.terms import CANDIDATE, Terms, joined
 
 TOLERANCE = 1e-5  # on the optimality condition, as a share of each feature's β
 MOST_ROUNDS = 300

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from sympatry.core.errors import InputError, listing
+from sympatry.core.geo import Floats
 from sympatry.maxent import _surface_kernels as kernels
 from sympatry.maxent.inputs import category_codes, numbers, require_finite
-from sympatry.maxent.terms import ALONE, CATEGORY, FORWARD, REVERSE, THRESHOLD, Floats, Terms
+from sympatry.maxent.terms import ALONE, CATEGORY, FORWARD, REVERSE, THRESHOLD, Terms
 
 _CACHED_ROWS = 32_768
 _SCALES = {"logistic": kernels.LOGISTIC, "cloglog": kernels.CLOGLOG}

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from sympatry.core.geo import Floats
+
 Terms = NDArray[np.void]
 
 LINEAR, QUADRATIC, PRODUCT, CATEGORY, FORWARD, REVERSE, THRESHOLD = range(7)
