@@ -137,7 +137,7 @@ def test_counts_become_presences_and_continuous_responses_are_refused(model):
         ((X.assign(soil=X.soil.mask(X.index == 3)), y), "'soil' is missing .* row 3"),
         ((X.assign(heat="warm"), y), "astype"),
         ((X.assign(heat=pd.Timestamp(0)), y), "not real numbers"),
-        ((X.set_axis(list("abac"), axis=1), y), "more than one column named 'a'"),
+        ((X.set_axis(list("abac"), axis=1), y), "More than one column is named 'a'"),
         ((X.heat, y), "shape"),
         ((X[[]], y), "shape"),
         ((X, y + 1), "1 for a presence and 0"),
@@ -182,7 +182,7 @@ def test_a_bad_setting_is_named(setting, value):
         (X.assign(noise=np.float32("nan")), "'noise' is nan"),
         (X.assign(heat=-np.inf), "'heat' is -inf"),
         (X.assign(soil=X.soil.astype(str)), "text on one side"),
-        (pd.concat([X, X.heat], axis=1), "more than one column"),
+        (pd.concat([X, X.heat], axis=1), "More than one column"),
         (np.ones((3, 2)), "expecting 4"),
     ],
 )

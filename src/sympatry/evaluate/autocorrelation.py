@@ -120,17 +120,17 @@ def variogram(
     )
 
 
-def fit_variogram(table: pd.DataFrame, column: str = "relative") -> MaternFit:
+def fit_variogram(table: pd.DataFrame) -> MaternFit:
     """A nugget plus a Matérn curve of smoothness 1, weighting classes by pairs / distance."""
     from scipy.optimize import nnls
 
-    table = table.dropna(subset=column)
+    table = table.dropna(subset="relative")
     if len(table) < 4:
         raise FitError("A variogram needs pairs in at least 4 classes of distance to fit a curve.")
     distances = table["distance_km"].to_numpy()
     root = np.sqrt(table["pairs"].to_numpy() / distances)
     ranges = np.geomspace(distances.min(), 2 * distances.max(), 400)
-    target = root * table[column].to_numpy()
+    target = root * table["relative"].to_numpy()
     fits = [nnls(np.column_stack([root, root * _rise(distances, r)]), target) for r in ranges]
     best = int(np.argmin([misfit for _, misfit in fits]))
     nugget, partial_sill = fits[best][0].tolist()

@@ -1,6 +1,6 @@
 """What a fitted model responds to, found by asking it about altered tables."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from sympatry.evaluate.metrics import Values, skill
 
 # Given altered predictors and the training row whose place each one stands at.
 Predict = Callable[[pd.DataFrame, NDArray[np.intp]], Values]
-# A predictor, and its values in one or more copies of some rows.
-Change = tuple[Hashable, np.ndarray]
+# Some predictors, and their values in one or more copies of some rows.
+Change = Mapping[Hashable, np.ndarray]
 
 CURVE_POINTS = 40
 CURVE_ROWS = 25
@@ -45,8 +45,8 @@ def response_curves(
             category[varied == name] = own.astype(str)
         else:
             value[varied == name] = own
-    changes = [(name, np.repeat(own, len(rows))) for name, own in steps.items()]
-    suitability = _predicted(predict, table, rows, changes).mean(axis=1)
+    changes = [{name: np.repeat(own, len(rows))} for name, own in steps.items()]
+    suitability = predicted_under(predict, table, rows, changes).mean(axis=1)
     records = np.concatenate(
         [_nearest(table[name].array[presences], steps[name]) for name in steps]
     )
@@ -71,16 +71,16 @@ def permutation_importance(
     names, observed = list(table.columns), response[rows]
     sources = [*(rng.choice(len(table), len(rows), replace=False) for _ in names), rows]
     changes = [
-        (name, np.asarray(table[name].array[own]))
+        {name: np.asarray(table[name].array[own])}
         for name, own in zip([*names, names[0]], sources, strict=True)
     ]
-    predictions = _predicted(predict, table, rows, changes)
+    predictions = predicted_under(predict, table, rows, changes)
     skills = np.nan_to_num([skill(values, observed, ranks_presence) for values in predictions])
     falls = np.maximum(skills[-1] - skills[:-1], 0)
     return pd.Series(100 * falls / (falls.sum() or 1), index=names)
 
 
-def _predicted(
+def predicted_under(
     predict: Predict, table: pd.DataFrame, rows: NDArray[np.intp], changes: Sequence[Change]
 ) -> Values:
     """The predictions at `rows` under each change, as (copies, rows).
@@ -89,15 +89,16 @@ def _predicted(
     memory as the square of the predictors.
     """
     own = {name: column.array[rows] for name, column in table.items()}
-    longest = max(len(values) for _, values in changes)
-    count = max(_MOST_VALUES // (longest * len(own)), 1)
+    lengths = [max(map(len, change.values())) for change in changes]
+    count = max(_MOST_VALUES // (max(lengths) * len(own)), 1)
     predictions = []
-    for batch in (changes[start : start + count] for start in range(0, len(changes), count)):
-        ends = np.cumsum([len(values) for _, values in batch])
+    for start in range(0, len(changes), count):
+        ends = np.cumsum(lengths[start : start + count])
         copies = np.tile(np.arange(len(rows)), ends[-1] // len(rows))
         altered = {name: column[copies] for name, column in own.items()}
-        for (name, values), end in zip(batch, ends, strict=True):
-            altered[name][end - len(values) : end] = values
+        for change, end in zip(changes[start : start + count], ends, strict=True):
+            for name, values in change.items():
+                altered[name][end - len(values) : end] = values
         predictions.append(predict(pd.DataFrame(altered, copy=False), rows[copies]))
     return np.concatenate(predictions).reshape(-1, len(rows))
 

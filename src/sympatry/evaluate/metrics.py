@@ -35,14 +35,14 @@ def thresholds(presences: Values, absences: Values) -> dict[str, float]:
     }
 
 
-def boyce(presences: Values, available: Values, windows: int = 101, width: float = 0.1) -> float:
+def boyce(presences: Values, available: Values) -> float:
     """The continuous Boyce index (Hirzel et al. 2006), from -1 to 1.
 
     It is the rank correlation between suitability and the ratio of presences to available places,
     in windows a tenth of the range wide. NaN if the ratio never changes.
     """
-    low, high = available.min(), available.max()
-    starts = low + np.linspace(0, 1 - width, windows) * (high - low)
+    low, high, width = available.min(), available.max(), 0.1
+    starts = low + np.linspace(0, 1 - width, 101) * (high - low)
     ends = np.append(starts[:-1] + width * (high - low), np.inf)
 
     def share(values: Values) -> Floats:

@@ -162,7 +162,8 @@ def _gain(terms: Singles, weights: Floats) -> float:
     strongest = np.argsort(-np.abs(prior @ terms - at_records))[:_MOST_TERMS]
     design = terms.T[strongest] - at_records[strongest, None]
     ridge = np.eye(len(design), dtype=np.float32) / records
-    beta, gain, fitted, stride = np.zeros(len(design), np.float32), 0.0, prior, 1.0
+    beta: np.ndarray = np.zeros(len(design), np.float32)
+    gain, fitted, stride = 0.0, prior, 1.0
     for _ in range(_NEWTON_STEPS):
         mean, rooted = design @ fitted, design * np.sqrt(fitted)
         slope = mean + beta / records

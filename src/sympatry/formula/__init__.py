@@ -1,7 +1,7 @@
 """Model formulas, such as `poly(temperature, 2) + log(rain) * soil`, turned into matrices."""
 
 from sympatry.formula.design import Design, design_including
-from sympatry.formula.frames import Table, as_frame, as_list, usual
+from sympatry.formula.frames import Table, as_frame, as_list, row_weights, usual
 from sympatry.formula.syntax import formula_variables, quoted
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "design_including",
     "formula_variables",
     "quoted",
+    "row_weights",
     "usual",
 ]

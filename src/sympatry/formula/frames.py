@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from sympatry.core.errors import InputError, listing
+from sympatry.core.geo import Floats
 
 Table: TypeAlias = pd.DataFrame | ArrayLike
 
@@ -38,6 +39,17 @@ def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
         )
     names = [f"x{i}" for i in range(values.shape[1])] if names is None else names
     return pd.DataFrame(values, columns=list(names), copy=False).infer_objects()
+
+
+def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(rows)
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any():
+        raise InputError(f"sample_weight must be {rows} finite numbers, none of them negative.")
+    if not weights.any():
+        raise InputError("Every sample weight is zero, which leaves nothing to fit.")
+    return weights
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:

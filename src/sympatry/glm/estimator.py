@@ -16,7 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 from sympatry.core.errors import InputError, listing, require_choice, suggestion
 from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
-from sympatry.formula import Table, as_frame, as_list, design_including, formula_variables, usual
+from sympatry.formula import (
+    Table,
+    as_frame,
+    as_list,
+    design_including,
+    formula_variables,
+    row_weights,
+    usual,
+)
 from sympatry.glm.curves import clear_effects, fit_curves
 from sympatry.glm.solver import FAMILIES, Observations, Solution, Standardised, solve
 
@@ -99,7 +107,7 @@ class GLM(BaseEstimator):
             )
         self.feature_names_in_ = table.columns.to_numpy(dtype=object)
         self.n_features_in_ = table.shape[1]
-        counts = _row_weights(sample_weight, len(table))
+        counts = row_weights(sample_weight, len(table))
         response = self._response(y, len(table))
         if not counts.all():
             table, response, counts = table[counts > 0], response[counts > 0], counts[counts > 0]
@@ -334,17 +342,6 @@ class GLM(BaseEstimator):
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
-
-
-def _row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = np.array(sample_weight, dtype=np.float64)
-    if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any():
-        raise InputError(f"sample_weight must be {rows} finite numbers, none of them negative.")
-    if not weights.any():
-        raise InputError("Every sample weight is zero, which leaves nothing to fit.")
-    return weights
 
 
 def _sandwich(solution: Solution, design: Floats, data: Observations, counts: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Compiled loops over training points. `values` is (predictors + 1, points), ending in ones."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -7,8 +9,8 @@ from sympatry.core.geo import Floats
 from sympatry.maxent.terms import CATEGORY, FORWARD, REVERSE, THRESHOLD, Terms
 
 BLOCK = 2048  # points worked on together, so that they stay in the processor's cache
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINED = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 kernel = njit(cache=True, fastmath=True, **_OPTIONS)
 helper = njit(fastmath=True, **_INLINED)
 # These keep NaN, inf and the order of sums.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sympatry.core.errors import InputError, listing
 from sympatry.core.geo import Floats
 from sympatry.core.tables import CLASS_CODES
-from sympatry.formula import Table, as_frame
+from sympatry.formula import Table, as_frame, row_weights
 
 LARGEST_VALUE = 1e60  # the variance of a product is a fourth power, and must stay finite
 
@@ -30,9 +30,11 @@ class Sample:
 def read_sample(
     X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None, counts: bool = False
 ) -> Sample:
-    table = as_table(X)
+    table = as_frame(X)
+    if not table.shape[1]:
+        raise InputError(f"X has shape {table.shape}, but needs a column per predictor.")
     present = read_labels(y, len(table), counts)
-    weights = _read_weights(sample_weight, len(table))
+    weights = row_weights(sample_weight, len(table))
     rows = np.flatnonzero(weights)
     if len(rows) < len(weights):
         table, present, weights = table.iloc[rows], present[rows], weights[rows]
@@ -41,9 +43,7 @@ def read_sample(
             f"MaxEnt needs both classes, presences (1) and background points (0), but y has "
             f"{present.sum()} presences and {(~present).sum()} background points."
         )
-    names = [str(name) for name in table.columns]
-    if len(set(names)) < len(names):
-        raise _repeated(names)
+    names = table.columns.tolist()
     values = np.empty((len(names) + 1, len(table)))
     values[-1] = 1.0
     categories = {}
@@ -56,7 +56,7 @@ def read_sample(
         else:
             row[:] = numbers(name, column)
             require_finite(name, row)
-    return Sample(names, categories, values, present, weights, rows)
+    return Sample(names, categories, values, present, weights / weights.max(), rows)
 
 
 def row_keys(columns: Sequence[np.ndarray] | Floats) -> NDArray[np.uint64]:
@@ -70,14 +70,6 @@ def row_keys(columns: Sequence[np.ndarray] | Floats) -> NDArray[np.uint64]:
     return keys
 
 
-def as_table(X: Table) -> pd.DataFrame:
-    """A DataFrame as it is, or an array with its columns named x0, x1 and so on."""
-    table = X if isinstance(X, pd.DataFrame) else as_frame(X)
-    if not table.shape[1]:
-        raise InputError(f"X has shape {table.shape}, but needs a column per predictor.")
-    return table
-
-
 def class_codes(X: Table) -> dict[str, dict[Hashable, int]]:
     """By predictor, the code behind each label, if the table was read from labelled layers."""
     return X.attrs.get(CLASS_CODES, {}) if isinstance(X, pd.DataFrame) else {}
@@ -85,23 +77,10 @@ def class_codes(X: Table) -> dict[str, dict[Hashable, int]]:
 
 def select_columns(X: Table, names: list[str], by_name: bool) -> list[pd.Series]:
     """The model's predictors: by name if both sides have names, else by position."""
-    table = as_table(X)
-    if not (by_name and isinstance(X, pd.DataFrame)):
-        if table.shape[1] != len(names):
-            raise InputError(
-                f"X has {table.shape[1]} features, but MaxEnt is expecting {len(names)} features "
-                f"as input: {listing(names)}."
-            )
-        return [column for _, column in table.items()]
-    labels = table.columns.tolist()
-    label_of = {str(label): label for label in labels}
-    if missing := [name for name in names if name not in label_of]:
-        raise InputError(f"X lacks the predictors {listing(missing)}. It has {listing(labels)}.")
-    if len(label_of) < len(labels):
-        wanted = [str(label) for label in labels if str(label) in names]
-        if len(wanted) > len(names):
-            raise _repeated(wanted)
-    return [table[label_of[name]] for name in names]
+    table = as_frame(X.to_numpy() if isinstance(X, pd.DataFrame) and not by_name else X, names)
+    if missing := [name for name in names if name not in table]:
+        raise InputError(f"X lacks the predictors {listing(missing)}. It has {listing(table)}.")
+    return [table[name] for name in names]
 
 
 def numbers(name: str, column: pd.Series) -> np.ndarray:
@@ -144,35 +123,14 @@ def category_codes(name: str, column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def read_labels(y: ArrayLike, rows: int, counts: bool = False) -> np.ndarray:
     """Which rows are presences."""
-    labels = _per_row("y", y, rows)
+    try:
+        labels = np.asarray(y, dtype=np.float64)
+    except (TypeError, ValueError) as fault:
+        raise InputError(f"y must hold numbers only ({fault}).") from None
+    if labels.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"y has shape {labels.shape}, but needs a value for each of {rows} rows.")
     valid = labels >= 0 if counts else (labels == 0) | (labels == 1)
     if not valid.all():
         rule = "a count of 0 or more" if counts else "1 for a presence and 0 for background"
         raise InputError(f"y holds {listing(np.unique(labels[~valid]), 5)}, but must be {rule}.")
-    return labels > 0
-
-
-def _read_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = _per_row("sample_weight", sample_weight, rows)
-    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-        raise InputError("sample_weight must be finite, never negative and not all zero.")
-    return weights / weights.max()
-
-
-def _per_row(what: str, given: ArrayLike, rows: int) -> Floats:
-    try:
-        values = np.asarray(given, dtype=np.float64)
-    except (TypeError, ValueError) as fault:
-        raise InputError(f"{what} must hold numbers only ({fault}).") from None
-    if values.shape not in ((rows,), (rows, 1)):
-        raise InputError(
-            f"{what} has shape {values.shape}, but needs one value for each of X's {rows} rows."
-        )
-    return values.ravel()
-
-
-def _repeated(names: list[str]) -> InputError:
-    twice = dict.fromkeys(name for name in names if names.count(name) > 1)
-    return InputError(f"X has more than one column named {listing(twice)}. Rename or drop them.")
+    return labels.ravel() > 0

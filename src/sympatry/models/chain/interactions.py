@@ -1,6 +1,7 @@
 """How a fitted model's response to one predictor depends on another."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +13,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.tables import Tables
 from sympatry.data.places import Predictor
 from sympatry.data.survey import Sample
+from sympatry.evaluate.importance import Change, predicted_under
 from sympatry.models.base import Model
 from sympatry.models.explain import predict_altered
 
@@ -59,11 +61,11 @@ class _Probe:
 
     def __init__(self, model: Model, predictors: Sequence[Predictor], sample: Sample) -> None:
         complete, self.table = sample.points.table(predictors)
-        self.model, self.points = model, sample.points.take(complete)
+        self.predict = partial(predict_altered, model, sample.points.take(complete))
         found = np.flatnonzero(sample.present[complete] | (not sample.has_absences))
         self.at_presences = self.table.iloc[found]
         self.numbers = [str(name) for name in self.table.select_dtypes("number")]
-        ranks = predict_altered(model, self.points, self.at_presences, found).argsort()
+        ranks = self.predict(self.at_presences, found).argsort()
         self.rows = found[ranks[np.linspace(0.1, 0.9, _ROWS).dot(len(found)).astype(int)]]
 
     def surfaces(
@@ -74,16 +76,12 @@ class _Probe:
         rows: NDArray[np.intp],
     ) -> Floats:
         """Mean suitability over `rows`, as (pairs, values of the second, values of the first)."""
-        grids = np.array([np.meshgrid(along[first], given[second]) for first, second in pairs])
-        places = np.broadcast_to(rows, (*grids[:, 0].shape, len(rows)))
-        altered = {name: column.array[places.ravel()] for name, column in self.table.items()}
-        for name in self.numbers:
-            altered[name] = np.array(altered[name], dtype=np.float64)
-        for number, pair in enumerate(pairs):
-            for name, values in zip(pair, grids[number], strict=True):
-                altered[name].reshape(places.shape)[number] = values[..., None]
-        found = predict_altered(self.model, self.points, pd.DataFrame(altered), places.ravel())
-        return found.reshape(places.shape).mean(axis=-1)
+        changes: list[Change] = []
+        for first, second in pairs:
+            x, y = np.meshgrid(along[first], given[second])
+            changes.append({first: x.repeat(len(rows)), second: y.repeat(len(rows))})
+        found = predicted_under(self.predict, self.table, rows, changes)
+        return found.mean(axis=1).reshape(len(pairs), *x.shape)
 
 
 def _strengths(surfaces: Floats, model: Model) -> Floats:

@@ -141,18 +141,12 @@ class MultiScale(Model):
         wider = [own.widened(survey.environment.layers) for own in profiles]
         if wider == self.scales:
             return profiles
-        start = [
-            scales.radii_km.index(own.chosen_km)
-            for scales, own in zip(wider, profiles, strict=True)
-        ]
-        found = self._search(survey, wider, start)
+        found = self._search(survey, wider)
         pairs = zip(self.scales, found, strict=True)
         stands = all(set(given.radii_km) & set(own.plausible_km) for given, own in pairs)
         return profiles if stands else found
 
-    def _search(
-        self, survey: Survey, scales: Sequence[Scales], start: Sequence[int] | None = None
-    ) -> list[Profile]:
+    def _search(self, survey: Survey, scales: Sequence[Scales]) -> list[Profile]:
         if all(len(own.radii_km) == 1 for own in scales):
             return [Profile(own, np.zeros(1)) for own in scales]
         (species,), fixed = self.species_, self._fixed(survey)
@@ -173,7 +167,7 @@ class MultiScale(Model):
             others = table[[name_of(key) for key in fixed]]
             shift = others.pop(offset).to_numpy(np.float64) if offset else 0.0
             model = WorkingModel(candidates, others, sample.response, sample.kind, shift)
-            likelihoods = joint_profiles(model, start)
+            likelihoods = joint_profiles(model)
         return [*map(Profile, scales, likelihoods)]
 
     def _of_visits(self, sample: Sample) -> tuple[list[str], str | None]:

@@ -20,13 +20,13 @@ _LEAST_RISE = 1e-6
 _CORRELATED = 0.3
 
 
-def joint_profiles(model: WorkingModel, start: Sequence[int] | None = None) -> list[Floats]:
+def joint_profiles(model: WorkingModel) -> list[Floats]:
     """Each predictor's log-likelihood by radius, after climbing to the best choice of all radii.
 
-    Predictors `start` at their middle radius, which stands in fairly for any other. Starting from
+    Predictors start at their middle radius, which stands in fairly for any other. Starting from
     the univariate choice would begin with the very confounding that the search is there to undo.
     """
-    best = model.fit(model.firsts + (model.sizes // 2 if start is None else start))
+    best = model.fit(model.firsts + model.sizes // 2)
     values = {tuple(best.choice): best.value}
     while model.sizes.max() > 1 and (better := _better(model, best, values)):
         best = better
