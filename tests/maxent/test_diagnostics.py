@@ -130,7 +130,9 @@ def test_tuning_many_predictors_skips_hopeless_settings_and_chooses_as_the_whole
     chosen, table = Tuner(MaxEnt(), None, MaxEnt.fit).by_aicc(X, y)
     whole = np.array([fit.aicc_ for fit in MaxEnt().path(X, y)])
     tried = table.score.notna()
-    assert tried.sum() < 44 and table.chosen.idxmax() == whole.argmin()
+    # LQH uses no hinge here, so it is the same model as LQ, which comes first.
+    assert np.flatnonzero(whole < whole.min() + 1e-3).tolist() == [23, 31]
+    assert tried.sum() < 44 and table.chosen.idxmax() == 23
     assert chosen.aicc_ == pytest.approx(whole.min())
     np.testing.assert_allclose(table.score[tried], whole[tried])
 

@@ -125,8 +125,9 @@ class Tuner:
 
     @staticmethod
     def _best(merit: Floats) -> int | None:
-        usable = np.isfinite(merit)
-        return int(np.argmax(np.where(usable, merit, -np.inf))) if usable.any() else None
+        """Of equals the first, as where richer features add nothing, whatever the rounding."""
+        usable = merit[np.isfinite(merit)]
+        return int(np.isclose(merit, usable.max(), rtol=1e-6).argmax()) if len(usable) else None
 
     def _results(self, scores: Floats, best: int | None) -> pd.DataFrame:
         chosen = np.arange(len(scores)) == best
