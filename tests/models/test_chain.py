@@ -266,6 +266,16 @@ def test_a_saved_chain_holds_no_data_and_maps_raw_layers_by_name(
     np.testing.assert_allclose(found, whole_map(chain, environment), atol=1e-5)
 
 
+def test_an_upper_levels_layer_in_other_units_is_refused(chain, country):
+    climate = country.climate
+    tenths = sy.Layers.from_arrays(
+        {"temperature": 10 * climate.read(names=["temperature"])[0]}, climate.grid
+    )
+    raw = country.district.merged(country.land).merged(climate.updated(tenths))
+    with pytest.raises(sy.InputError, match="temperature"):
+        chain.predict_map(raw)
+
+
 def test_a_scenario_reaches_the_bottom_through_every_level(chain, country, environment):
     warm = simulate.warmer(country.climate, 3, 0)
     future = replace(environment, sources={**environment.sources, "climate": warm})

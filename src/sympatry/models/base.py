@@ -221,15 +221,23 @@ class Model(Predicting, BaseEstimator):
         names += [name for part in _parts_of(self) for name in part.layer_names()]
         return list(dict.fromkeys(names))
 
+    @final
     def calibrate(self, survey: Survey) -> Self:
         """Set the thresholds, and note what a map will need to know."""
         self.thresholds_ = thresholds_of(self, survey, lambda own: fitted(self, own, self.species_))
         self.crs_, self.trained_on_ = survey.records.crs, TrainingLayers.of(survey)
         self.responses_ = None
-        if not survey.withheld and survey.bootstrap is None:
+        if is_final(survey):
             self.responses_ = self.own_curves(survey)
-            self.trained_on_ = self.trained_on_.profiled(survey, self.species_[0])
+            self.trained_on_ = self.trained_on_.profiled(
+                survey, self.species_[0], self.layer_names()
+            )
         return self
+
+
+def is_final(survey: Survey) -> bool:
+    """Whether a fit to it is one that users get, and no refit."""
+    return not survey.withheld and survey.bootstrap is None
 
 
 def _parts_of(fit: Model) -> Iterator[Model | Computed]:

@@ -1,6 +1,6 @@
 """How a model's layers were read, so that new ones can be checked and read alike."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,6 +8,7 @@ import pandas as pd
 
 from sympatry.core.storage import added, storable
 from sympatry.core.storage.declarations import State
+from sympatry.data.layers.layers import Layers
 from sympatry.data.places import Environment
 from sympatry.data.rasters.alignment import overlap
 from sympatry.data.rasters.grid import Grid
@@ -55,8 +56,11 @@ class TrainingLayers:
             survey.environment.time,
         )
 
-    def profiled(self, survey: Survey, species: str) -> Self:
-        """With what only the values tell, which a refit has no use for."""
+    def profiled(self, survey: Survey, species: str, used: Sequence[str]) -> Self:
+        """With what only the values tell, which a refit has no use for.
+
+        Some `used` layers may be none of the survey's predictors, as a chain's levels' may be.
+        """
         raw = [key for key in survey.predictors if isinstance(key, str)]
         table = survey.sample(species).points.table(raw)[1]
         classes, at_records = table.select_dtypes("category"), unit_profile(table)
@@ -65,13 +69,22 @@ class TrainingLayers:
             for name, column in classes.items()
             if pd.api.types.is_numeric_dtype(column.cat.categories)
         ]
+        main, months = survey.environment.layers, self.lookback_months
+        over_area: Profile = {}
+        for layers in filter(None, [*survey.environment.sources.values(), main]):
+            if names := [
+                name for name in layers.raw_names if match(name, used or list(at_records))
+            ]:
+                over_area |= _over_area(survey, layers, names)
+                months = months or layers.lookback_months
         return replace(
             self,
+            lookback_months=months,
             categorical=sorted({*self.categorical, *classes}),
             legends=dict.fromkeys(coded, Legend()) | self.legends,
-            at_records=at_records,
-            over_area=_over_area(survey, at_records),
-            grid=None if (layers := survey.environment.layers) is None else layers.grid,
+            at_records=over_area | at_records,
+            over_area=over_area,
+            grid=None if main is None else main.grid,
         )
 
     def matched(
@@ -116,8 +129,5 @@ def gathered(state: State) -> State:
     return state | {"trained_on_": trained_on, "responses_": None}
 
 
-def _over_area(survey: Survey, names: Iterable[str]) -> Profile:
-    layers = survey.environment.layers
-    if layers is None or not (own := [name for name in names if name in layers.names]):
-        return {}
-    return survey.once(("profile", layers, *own), lambda: layer_profile(layers.select(own)))
+def _over_area(survey: Survey, layers: Layers, names: Sequence[str]) -> Profile:
+    return survey.once(("profile", layers, *names), lambda: layer_profile(layers.select(names)))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Annotated, Self, cast
+from typing import Annotated, cast
 
 import joblib
 import numpy as np
@@ -14,16 +14,14 @@ from sympatry.core.errors import FitError, InputError, require_choice
 from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables
-from sympatry.data.derived import Focal
-from sympatry.data.places import Environment, Places, Points, Predictor, name_of
+from sympatry.data.places import Environment, Places, Points, name_of
 from sympatry.data.rasters.grid import Grid
 from sympatry.data.survey import Sample, Survey
-from sympatry.data.units import unit_profile
 from sympatry.evaluate.metrics import Values
 from sympatry.evaluate.tuning import has_default_grid
 from sympatry.maps.projection import Maps
 from sympatry.models.adapters import required_columns
-from sympatry.models.base import Model, fitted
+from sympatry.models.base import Model, fitted, is_final
 from sympatry.models.chain import paper
 from sympatry.models.chain.level import Level, lineage, linked
 from sympatry.models.chain.level_grid import (
@@ -201,23 +199,6 @@ class Chain(LevelModel):
             grid = widened(grid, self.grid_)
         return LevelEnvironment.under(environment, source, grid, self.inputs_)
 
-    def calibrate(self, survey: Survey) -> Self:
-        super().calibrate(survey)
-        if survey.withheld or survey.bootstrap is not None or self.approach == POST_HOC:
-            return self
-        sample = self.sample(survey, self.species_[0])
-        profile = unit_profile(_raw_table(self.used_predictors(), sample))
-        for upper in self.above_:
-            if above := upper.chain.calibrate(survey).trained_on_:
-                profile = above.at_records | profile
-            if any(leaf.needs().tabular for leaf in self.model_.leaves()):  # not a fixed map
-                self.typical_ = typical_presence(self.used_predictors(), sample)
-        sources = [source_of(level, survey.environment) for level in self.lineage]
-        months = next(filter(None, (own.lookback_months for own in sources)), None)
-        assert self.trained_on_ is not None
-        self.trained_on_ = replace(self.trained_on_, at_records=profile, lookback_months=months)
-        return self
-
     def intensity(self, sample: Sample, species: str) -> Floats | None:
         here = cast(Points, self._own_places(sample.points))
         # An upper map that has learnt its records by heart makes this level overconfident too.
@@ -266,6 +247,11 @@ class Chain(LevelModel):
         with _naming(level):
             self.model_ = fitted(search, training, self.species_)
         self.predictors_ = list(search.survey_at(training, self.model_.radii_).predictors)
+        if self.above_ and self.approach == SEQUENTIAL and is_final(survey):
+            self.above_[0].chain.calibrate(survey)  # for the maps of what a place lacks
+            if any(leaf.needs().tabular for leaf in self.model_.leaves()):  # not a fixed map
+                sample = self.sample(survey, self.species_[0])
+                self.typical_ = typical_presence(self.used_predictors(), sample)
 
     def _suitability(self, places: Places, species: Sequence[str]) -> dict[str, Values]:
         here = self._own_places(places)
@@ -339,15 +325,3 @@ def _named_by(model: Model) -> list[str]:
 def _with_map(survey: Survey, upper: UpperMap) -> Survey:
     predictors = (*survey.predictors, upper)
     return replace(survey, predictors=predictors, protected=frozenset({upper.name}))
-
-
-def _raw_table(predictors: Sequence[Predictor], sample: Sample) -> pd.DataFrame:
-    """The raw layers that are predictors themselves or through their mean, whose units matter."""
-    focals = [getattr(key, "focal", key) for key in predictors]
-    means = [
-        key.source
-        for key in focals
-        if isinstance(key, Focal) and key.statistic == "mean" and key.value is None
-    ]
-    names = [key for key in [*predictors, *means] if isinstance(key, str)]
-    return sample.points.table(list(dict.fromkeys(names)))[1]
