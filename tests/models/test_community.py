@@ -306,6 +306,7 @@ def test_focal_species_are_those_with_enough_records(community, layers):
     survey = survey_of(few, layers)
     everyone = survey.records.species
     assert sy.Community().groups(survey, everyone) == [tuple(FOCAL)]
+    assert sy.Community(focal=np.array(FOCAL)).groups(survey, everyone) == [tuple(FOCAL)]
     assert sy.Community(edges=GIVEN).groups(survey, everyone) == [tuple(everyone)]
 
 

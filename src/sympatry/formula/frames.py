@@ -53,7 +53,7 @@ def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or [])
+    return [names] if isinstance(names, str) else [] if names is None else list(names)
 
 
 def usual(column: pd.Series) -> Hashable:

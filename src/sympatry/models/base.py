@@ -137,7 +137,10 @@ class Model(Predicting, BaseEstimator):
         return {}
 
     def curves(self, survey: Survey, stride: int = 1) -> pd.DataFrame:
-        """Rows of the "response_curves" table, at every `stride`-th step along each predictor."""
+        """Its response at every `stride`-th step along each predictor. Refits' give the bands.
+
+        To have them in a study's results, `tables` gives `own_curves` as "response_curves".
+        """
         return pd.DataFrame()
 
     def held_out_scores(self, test: Sample, species: str) -> dict[str, float]:
