@@ -16,8 +16,6 @@ from sympatry.data.regions import Regions
 from sympatry.maps.coverage import Cover, cover_of
 from sympatry.maps.ranges import ACCESSIBLE, RangeRule
 from sympatry.models.base import Model
-from sympatry.models.scales import MultiScale
-from sympatry.models.sdm import SDM
 
 MOST_DRAWS = 10_000
 _VALUES_AT_ONCE = 8_000_000
@@ -164,9 +162,7 @@ class Census:
 
 def _draws(model: Model, cells: Cells, n: int, seed: int) -> dict[str, tuple[Mask, Floats]]:
     """By species, which cells have data, and (n, those cells). Empty if the model has no draws."""
-    if isinstance(model, MultiScale):
-        return _draws(model.model_, cells, n, seed)
-    return model.draws(cells, n, seed) if isinstance(model, SDM) else {}
+    return model.draws(cells, n, seed) if hasattr(model, "draws") else {}
 
 
 def _dealt(members: Sequence[Floats]) -> Floats:

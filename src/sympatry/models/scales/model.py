@@ -13,7 +13,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.tables import Tables, merged
 from sympatry.data.derived import Derivation
-from sympatry.data.places import Places, Predictor, name_of
+from sympatry.data.places import Mask, Places, Predictor, name_of
 from sympatry.data.rasters.layer_names import match
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.metrics import Values
@@ -116,6 +116,9 @@ class MultiScale(Model):
 
     def other_maps(self, places: Places, skip: Collection[str] = ()) -> Maps:
         return self.model_.other_maps(places, skip)
+
+    def draws(self, places: Places, n: int, seed: int) -> dict[str, tuple[Mask, Floats]]:
+        return self.model_.draws(places, n, seed) if hasattr(self.model_, "draws") else {}
 
     def curves(self, survey: Survey, stride: int = 1) -> pd.DataFrame:
         return self.model_.own_curves(self.survey_at(survey, self.radii_), stride)
