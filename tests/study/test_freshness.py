@@ -6,7 +6,7 @@ from studies import small_world, visible, write_inputs, write_study
 
 import sympatry as sy
 from sympatry import simulate
-from sympatry.study import Progress
+from sympatry.study import Outcome, Progress
 from sympatry.study.execution.plan import Plan
 from sympatry.study.inputs import Inputs
 from sympatry.study.results import freshness
@@ -50,8 +50,8 @@ def test_a_file_that_the_study_would_read_is_noticed_whatever_its_path(tmp_path,
     study = sy.Study({"records": ONE_SPECIES, "layers": {"files": typed}}, folder)
     inputs = Inputs(study)
     inputs.require_sound()
-    run = study.path, study.source, folder / "results"
-    freshness.stamp(*run, inputs.reader.watch, [], 0, [])
+    run = study, folder / "results"
+    freshness.stamp(study, inputs.reader.watch, [], Outcome(folder / "results", [], 0, 0))
     (folder / "notes.txt").write_text("unrelated")
     assert freshness.unchanged(*run)
     (folder / added).parent.mkdir(parents=True, exist_ok=True)

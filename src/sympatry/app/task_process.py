@@ -1,11 +1,10 @@
-"""A task's own process: an order comes in on a line of JSON, and events go out the same way."""
+"""A task's own process: an order comes in on a line of JSON, and its state goes out likewise."""
 
 import json
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
@@ -15,10 +14,9 @@ from sympatry.app.workspace import Workspace
 from sympatry.core.errors import FitError, InputError
 from sympatry.core.garbage import collect_less
 from sympatry.study import Cancelled, Notice, Progress
+from sympatry.study.events import Listener
 
 _GRACE_SECONDS = 1.5  # after which the task in hand is dropped; files appear whole or not at all
-
-Tell = Callable[[Progress | Notice], None]
 
 
 def main() -> None:
@@ -29,12 +27,15 @@ def main() -> None:
     order, cancel = json.loads(sys.stdin.readline()), Event()
     Thread(target=_stop_at_end_of_input, args=[cancel], daemon=True).start()
 
+    phases: dict[str, tuple[int, int]] = {}
+    notices: list[str] = []
+
     def tell(event: Progress | Notice) -> None:
         if isinstance(event, Notice):
-            print(json.dumps({"notice": event.text}), file=events)
+            notices.append(event.text)
         else:
-            steps = event.done, event.total
-            print(json.dumps({"phase": event.phase, "steps": steps}), file=events)
+            phases[event.phase] = event.done, event.total
+        print(json.dumps({"phases": phases, "notices": notices}), file=events)
 
     folder, *readable = map(Path, order["readable"])
     workspace = Workspace(folder, readable)
@@ -57,14 +58,14 @@ def _stop_at_end_of_input(cancel: Event) -> None:
 
 
 def _run(
-    workspace: Workspace, order: dict[str, Any], tell: Tell, cancel: Event
+    workspace: Workspace, order: dict[str, Any], tell: Listener, cancel: Event
 ) -> dict[str, object]:
     study = workspace.study(order["study"]).rewritten(bytes.fromhex(order["source"]))
     outcome = study.run(runs.results_folder(workspace, study), progress=tell, cancel=cancel)
     return {"run": runs.keep(workspace, study, outcome)}
 
 
-def _fetch(_: Workspace, order: dict[str, Any], tell: Tell, __: Event) -> dict[str, object]:
+def _fetch(_: Workspace, order: dict[str, Any], tell: Listener, __: Event) -> dict[str, object]:
     from sympatry.data.gbif import download
 
     result = download(

@@ -53,20 +53,13 @@ class Task:
 
     def _follow(self) -> None:
         assert self._process.stdout is not None
-        end = None
         with self._process:
-            for event in map(json.loads, self._process.stdout):
-                if "phase" in event:
-                    phases = self.state["phases"] | {event["phase"]: event["steps"]}
-                    self.state = self.state | {"phases": phases}
-                elif "notice" in event:
-                    self.state = self.state | {"notices": [*self.state["notices"], event["notice"]]}
-                else:
-                    self.state = self.state | (end := event)
-                    if end["status"] != "cancelled":
-                        self._marker.unlink(missing_ok=True)
+            for news in map(json.loads, self._process.stdout):
+                self.state = self.state | news
+                if self.state["status"] in ("done", "failed"):
+                    self._marker.unlink(missing_ok=True)
         lost = "It stopped without a result. Memory may have run out; the terminal may say more."
-        if end is None:
+        if self.is_running:
             status = "cancelled" if self._is_cancelled else "failed"
             self.state = self.state | {"status": status, "message": lost * (status == "failed")}
 

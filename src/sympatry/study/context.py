@@ -30,7 +30,7 @@ class OpenWindow:
     place: tuple[Grid, Window]
     cells: dict[tuple[str, bool], Cells] = field(default_factory=dict)
     fit: str = ""
-    models: list[dict[str, Model]] = field(default_factory=list)
+    models: dict[str, list[Model]] = field(default_factory=dict)
 
 
 @dataclass
@@ -66,6 +66,7 @@ class Context:
     sites: Points | None = None
     questions: Questions = field(default_factory=Questions)
     test: IndependentTest | None = None
+    writes_maps: bool = True
     skipped_maps: frozenset[str] = frozenset()
     stems: dict[str, str] = field(default_factory=dict)
     folder: Path = Path()
@@ -117,6 +118,16 @@ class Context:
 
     def is_elsewhere(self, scenario: str) -> bool:
         return next(iter(self.scenarios[scenario].values())).elsewhere
+
+    def grids(self, entry: str, scenario: str = PRESENT) -> dict[Grid, tuple[str, ...]]:
+        """A model's variants, by the grid of their maps."""
+        grids: dict[Grid, tuple[str, ...]] = {}
+        region = scenario if self.is_elsewhere(scenario) else PRESENT
+        environment = next(iter(self.scenarios[region].values()))
+        for name, variant in self.models[entry].items():
+            if self.writes_maps and (grid := variant.grid(environment)) is not None:
+                grids[grid] = (*grids.get(grid, ()), name)
+        return grids
 
     def stacked_maps(self) -> set[str]:
         """The kinds of map that are made from the models' finished maps."""

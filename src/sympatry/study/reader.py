@@ -53,7 +53,8 @@ class Reader:
     crs
         What layers that state no reference system are taken to be in.
     sources, other_records
-        Named sets of layers and of records that models have asked for.
+        Named sets of layers and of records that models have asked for. They find them in
+        `Environment.sources` and `Survey.other_records`.
     offered_layers
         Models' own layers, the first of which serve a study that has no `[layers]`.
     needed
@@ -199,16 +200,6 @@ class Reader:
         layers = Layers.open(paths, crs=crs or "none", rescale=rescale, **options)
         self._note(layers.files)
         return layers
-
-    def add_layers(self, name: str, section: LayersSection) -> Layers:
-        """Open a further set of layers, which models find in `Environment.sources`."""
-        self.sources[name] = self.layers(section)
-        return self.sources[name]
-
-    def add_records(self, name: str, section: RecordsSection, keep: Iterable[str] = ()) -> Records:
-        """Read a further file of records, which models find in `Survey.other_records`."""
-        self.other_records[name] = self.records(section, keep)
-        return self.other_records[name]
 
     def _note(self, files: Iterable[Path]) -> None:
         for path in files:

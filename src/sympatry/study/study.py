@@ -60,9 +60,10 @@ class Study(StudyFile):
             Once it is set, the run ends the task in hand and raises `Cancelled`.
         """
         folder = self.folder / "results" if out is None else Path(out).absolute()
-        if stamp := freshness.unchanged(self.path, self.source, folder):
-            return Outcome(folder, stamp["failures"], 0, stamp["tasks"])
-        return read_and_run(self, folder, jobs, scheduler, Monitor(progress, cancel or Event()))
+        monitor = Monitor(progress, cancel or Event())
+        return freshness.unchanged(self, folder) or read_and_run(
+            self, folder, jobs, scheduler, monitor
+        )
 
 
 def read_and_run(

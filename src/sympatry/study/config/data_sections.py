@@ -219,7 +219,26 @@ def _derived_source(given: object) -> "str | DerivedSection":
     return DerivedSection.model_validate(given) if isinstance(given, dict) else str(given)
 
 
-class LayersSection(Section):
+class RastersSection(Section):
+    """Rasters, and what they do not say of their own values.
+
+    Parameters
+    ----------
+    rescale
+        For a layer, a factor, or a factor and an offset: `{ bio1 = [0.1, -273.15] }`.
+    nodata
+        For a layer, further values that mean no data.
+    confirm
+        Layers whose values are not to be questioned.
+    """
+
+    files: Several[str] = []
+    rescale: Rescaling = {}
+    nodata: dict[str, Several[float]] = {}
+    confirm: Several[str] = []
+
+
+class LayersSection(RastersSection):
     """Maps of the environment.
 
     Parameters
@@ -238,12 +257,6 @@ class LayersSection(Section):
         The layers to use. By default, all.
     crs
         For files that state none. By default, the records'.
-    rescale
-        For a layer, a factor, or a factor and an offset: `{ bio1 = [0.1, -273.15] }`.
-    nodata
-        For a layer, further values that mean no data.
-    confirm
-        Layers whose values are not to be questioned.
     titles, units
         For a layer, its full name or its units, as figures should show them.
     extent
@@ -267,9 +280,6 @@ class LayersSection(Section):
     continuous: Several[str] = []
     use: Several[str] | None = None
     crs: str | None = None
-    rescale: Rescaling = {}
-    nodata: dict[str, Several[float]] = {}
-    confirm: Several[str] = []
     titles: dict[str, str] = {}
     units: dict[str, str] = {}
     extent: tuple[float, float, float, float] | None = None
@@ -280,7 +290,7 @@ class LayersSection(Section):
     dated_names: bool = True
 
 
-class ScenarioSection(Section):
+class ScenarioSection(RastersSection):
     """Layers that replace the present ones.
 
     Parameters
@@ -293,12 +303,6 @@ class ScenarioSection(Section):
         Files for one level of a chain, under its name.
     time
         The year to map. By default, the one in the scenario's name.
-    rescale
-        For a layer, a factor, or a factor and an offset: `{ bio1 = [0.1, -273.15] }`.
-    nodata
-        For a layer, further values that mean no data.
-    confirm
-        Layers whose values are not to be questioned.
     keep_field
         Whether a spatial field stays in this scenario's maps.
     dispersal_km
@@ -309,13 +313,9 @@ class ScenarioSection(Section):
         An earlier scenario, whose range this one's dispersal starts from.
     """
 
-    files: Several[str] = []
     climate_models: dict[str, Several[str]] = {}
     sources: dict[str, Several[str]] = {}
     time: float | None = None
-    rescale: Rescaling = {}
-    nodata: dict[str, Several[float]] = {}
-    confirm: Several[str] = []
     keep_field: bool = True
     dispersal_km: float | None = Field(None, ge=0)
     barriers: str | None = None

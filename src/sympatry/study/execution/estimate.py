@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sympatry.study.execution.plan import grids_of, uncertainty_method
+from sympatry.study.execution.plan import uncertainty_method
 from sympatry.study.inputs import Inputs
 
 # Measured on one core by benchmarks/wide_studies.py, which prints the estimates beside the truth.
@@ -51,7 +51,7 @@ def estimated(inputs: Inputs) -> Estimate:
         seconds += species * fits * SECONDS_PER_FIT * (needs.cost * tables + needs.overhead * load)
         seconds += species * len(variants) * SECONDS_PER_EXPLANATION * width
         per_million = SECONDS_PER_MILLION_CELLS * (width + needs.overhead) * (1 + 0.2 * spread)
-        for grid, names in grids_of(inputs, entry).items():
+        for grid, names in context.grids(entry).items():
             maps = species * len(names) * dates
             cells = grid.width * grid.height * maps
             seconds += maps * SECONDS_PER_MAP + cells / 1e6 * per_million

@@ -1,9 +1,8 @@
 """The pieces of work that fit and score models. Each runs alone, in any worker."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -73,13 +72,21 @@ class ModelJob(Job):
                 table.insert(0, column, values)
         return named
 
-    @contextmanager
-    def surviving(self, model: str, parts: list[Tables]) -> Iterator[None]:
-        """Turn one variant's failure into a note, so that the others' results stand."""
-        try:
-            yield
-        except (FitError, InputError) as fault:
-            parts.append(failure([(species, model) for species in self.group], fault))
+    def each_variant(
+        self, context: Context, fit: Callable[[Model], tuple[Model | None, Tables]]
+    ) -> tuple[dict[str, Model], Tables]:
+        """One variant's failure becomes a note, so that the others' results stand."""
+        models: dict[str, Model] = {}
+        parts = []
+        for name, variant in context.models[self.entry].items():
+            try:
+                model, tables = fit(variant)
+            except (FitError, InputError) as fault:
+                parts.append(failure([(species, name) for species in self.group], fault))
+            else:
+                models |= {} if model is None else {name: model}
+                parts.append(self.labelled(tables, name))
+        return models, merged(parts)
 
 
 @dataclass(frozen=True)
@@ -88,20 +95,18 @@ class FitJob(ModelJob):
 
     def run(self, context: Context, stage: Path) -> Tables:
         survey = replace(context.require_survey())  # a copy, so that its fits end with the job
-        models: dict[str, Model] = {}
-        parts: list[Tables] = []
-        for name, variant in context.models[self.entry].items():
-            with self.surviving(name, parts):
-                model = fitted(variant, survey, self.group).calibrate(survey)
-                scores = [training_scores(model, survey)]
-                scores.append(null_scores(model, survey, model.species_))
-                scores.append(one_visit_note(model, survey))
-                parts.append(self.labelled(merged([model.tables(survey), *scores]), name))
-                model.save(stage / self.published_path(context, name))
-                models[name] = model
+
+        def fit(variant: Model) -> tuple[Model, Tables]:
+            model = fitted(variant, survey, self.group).calibrate(survey)
+            scores = training_scores(model, survey), null_scores(model, survey, model.species_)
+            return model, merged([model.tables(survey), *scores, one_visit_note(model, survey)])
+
+        models, tables = self.each_variant(context, fit)
+        for name, model in models.items():
+            model.save(stage / self.published_path(context, name))
         if models and len(context.models[self.entry]) > 1:
             storage.save(models, stage / self.models_path(context))
-        return merged(parts)
+        return tables
 
     def published_path(self, context: Context, model: str) -> str:
         folder = context.stem(self.only_species)
@@ -121,17 +126,10 @@ class FoldJob(ModelJob):
 
     def run(self, context: Context, stage: Path) -> Tables:
         held_out = HeldOutFold(context.require_survey(), context.validation, self.fold)
-        models: dict[str, Model] = {}
-        parts: list[Tables] = []
-        for name, variant in context.models[self.entry].items():
-            with self.surviving(name, parts):
-                refit, tables = held_out.score(variant, self.group)
-                parts.append(self.labelled(tables, name))
-                if refit is not None:
-                    models[name] = refit
+        models, tables = self.each_variant(context, lambda own: held_out.score(own, self.group))
         if self.keep:
             storage.save(models, stage / self.models_path(context))
-        return merged(parts)
+        return tables
 
 
 @dataclass(frozen=True)
@@ -142,24 +140,38 @@ class BootstrapJob(ModelJob):
 
     def run(self, context: Context, stage: Path) -> Tables:
         survey = replace(context.require_survey(), bootstrap=self.replicate)
-        models = {}
-        for name, variant in context.models[self.entry].items():
-            with self.surviving(name, []):
-                models[name] = fitted(variant, survey, self.group).calibrate(survey)
+        models, _ = self.each_variant(
+            context, lambda own: (fitted(own, survey, self.group).calibrate(survey), {})
+        )
         storage.save(models, stage / self.models_path(context))
         return {}
 
 
 @dataclass(frozen=True)
-class PredictionJob(ModelJob):
-    """The tables that `ask` gets from each variant of a final fit."""
+class LaterJob(Job):
+    """Work that waits for a final fit, and for any of its `refits`."""
 
     fit: FitJob
+    refits: tuple[ModelJob, ...] = field(default=(), kw_only=True)
+
+    def subjects(self, context: Context) -> list[tuple[str, str]]:
+        return self.fit.subjects(context)
+
+    def load(self, context: Context) -> dict[str, list[Model]]:
+        """Each variant that could be fitted, and then its refits."""
+        fits = [job.load(context) for job in (self.fit, *self.refits)]
+        return {name: [own[name] for own in fits if name in own] for name in fits[0]}
+
+
+@dataclass(frozen=True)
+class PredictionJob(LaterJob):
+    """The tables that `ask` gets from each variant."""
+
     ask: Callable[[Model, Context], Tables]
 
     def run(self, context: Context, stage: Path) -> Tables:
         fits = self.fit.load(context).items()
-        return merged([self.labelled(self.ask(model, context), name) for name, model in fits])
+        return merged([self.fit.labelled(self.ask(own, context), name) for name, own in fits])
 
 
 def at_sites(model: Model, context: Context) -> Tables:
@@ -203,12 +215,11 @@ class AnalysisJob(Job):
 
 
 @dataclass(frozen=True)
-class FollowUpJob(Job):
+class FollowUpJob(LaterJob):
     """An analysis of a final fit. A fit that failed has already said so."""
 
     name: str
     work: FitTask
-    fit: FitJob
 
     def run(self, context: Context, stage: Path) -> Tables:
         model = self.fit.load(context).get(self.work.model)

@@ -1,7 +1,7 @@
 """The pieces of work that make maps: windows, and the joining of windows."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,29 +18,28 @@ from sympatry.maps.outputs import map_writer
 from sympatry.maps.projection import Projection
 from sympatry.models.base import Model
 from sympatry.study.context import Context, OpenWindow
-from sympatry.study.execution.jobs import BootstrapJob, FitJob, Job, ModelJob
+from sympatry.study.execution.jobs import Job, LaterJob
 from sympatry.study.results.freshness import STATE, digest
 
-MAP_KEYS = ["species", "model", "scenario", "kind", "base_kind", "year"]
+Subject = tuple[str, str, str, str]  # species, model, scenario and kind
+_MAP_COLUMNS = ["species", "model", "scenario", "kind", "base_kind", "year", "path"]
 
 
 @dataclass(frozen=True)
-class ReachJob(ModelJob):
+class ReachJob(LaterJob):
     """Where the species of one fit can get to in each scenario, before any window is mapped."""
 
-    fit: FitJob
-    refits: tuple[ModelJob, ...]
     variants: tuple[str, ...]
     grid: Grid
-    windows: tuple[Window, ...]
+    windows: list[Window]
 
     def run(self, context: Context, stage: Path) -> Tables:
-        fits, questions = [job.load(context) for job in (self.fit, *self.refits)], context.questions
+        fits, questions = self.load(context), context.questions
         views = {n: own for name in context.scenarios for n, own in context.views(name).items()}
         spread = Spread(questions.dispersals, views, questions.rule, self.grid, self.windows)
-        for name in filter(fits[0].__contains__, self.variants):
+        for name in filter(fits.__contains__, self.variants):
             reaches = reaches_of(context, stage, self.key, name)
-            for replicate, model in enumerate(fit[name] for fit in fits if name in fit):
+            for replicate, model in enumerate(fits[name]):
                 spread.write(model, replicate, reaches)
         return {}
 
@@ -63,46 +62,48 @@ class PartJob(Job):
     def totals(self, context: Context, parts: Tables) -> Tables:
         """The whole maps' tables, from those of all their windows."""
 
-    def path(self, context: Context, subject: tuple[str, str, str, str]) -> str:
-        """Of a species, model, scenario and kind."""
+    def path(self, context: Context, subject: Subject) -> str:
         if self.window == self.grid.whole:
             return context.map_path(*subject)
         return f"{STATE}/windows/{digest(self.key, subject)}.tif"
 
+    def listing(self, context: Context, years: Mapping[Subject, int | None]) -> Tables:
+        """The table of the maps that it has written."""
+        rows = [
+            (*own[:3], str(own[3]), base_kind_of(own[3]), year or "", self.path(context, own))
+            for own, year in years.items()
+        ]
+        return {"maps": pd.DataFrame(rows, columns=_MAP_COLUMNS)}
+
 
 @dataclass(frozen=True)
-class WindowJob(ModelJob, PartJob):
+class WindowJob(LaterJob, PartJob):
     """One window of one scenario's maps, for the variants that share a grid.
 
     The jobs of a batch share a window, so its layers are read once for all their species.
     """
 
-    fit: FitJob
-    refits: tuple[ModelJob, ...]
     variants: tuple[str, ...]
     scenario: str
-    reach: str = ""  # the key of its `ReachJob`, if dispersal is limited
-    sampled: bool = False  # see `Projection`
+    reach: str  # the key of its `ReachJob`, if dispersal is limited
+    uncertainty: str
 
     def run(self, context: Context, stage: Path) -> Tables:
-        listed: list[tuple[object, ...]] = []
-        sums = []
+        years, sums = {}, []
         for name, label, projection in self._projections(context):
             grid, year = projection.cells.grid, projection.cells.environment.year
             for (species, kind), values in projection.maps.items():
                 path = self.path(context, (species, name, label, kind))
                 with map_writer(stage / path, grid, kind, [kind], year, [codes_of(kind)]) as writer:
                     writer.write(None, values)
-                listed.append(
-                    (species, name, label, str(kind), base_kind_of(kind), year or "", path)
-                )
+                years[species, name, label, kind] = year
             sums.append(
                 {
                     own.name: own.window(projection, model=name, scenario=label)
                     for own in context.questions.reducers()
                 }
             )
-        return {"maps": pd.DataFrame(listed, columns=[*MAP_KEYS, "path"])} | merged(sums)
+        return self.listing(context, years) | merged(sums)
 
     def totals(self, context: Context, parts: Tables) -> Tables:
         reducers = context.questions.reducers()
@@ -121,22 +122,22 @@ class WindowJob(ModelJob, PartJob):
         alone = self.scenario == PRESENT or context.is_elsewhere(self.scenario)
         present = replace(context.scenarios[PRESENT][PRESENT], keep_field=keep_field)
         baseline = None if alone else self._cells(present, shared)
-        bootstrapped = any(isinstance(job, BootstrapJob) for job in self.refits)
-        for name in filter(fits[0].__contains__, self.variants):
-            model, *refits = [fit[name] for fit in fits if name in fit]
+        bootstrapped, sampled = self.uncertainty == "bootstrap", self.uncertainty == "sampled"
+        for name in filter(fits.__contains__, self.variants):
+            model, *refits = fits[name]
             reaches = reaches_of(context, context.folder, self.reach, name)
             settings = bootstrapped, context.unmade_maps(), context.questions.rule
             for label, cells in views.items():
-                asked = reaches.get(label), self.sampled
+                asked = reaches.get(label), sampled
                 yield name, label, Projection(model, cells, baseline, refits, *settings, *asked)
         for own in views[self.scenario] if baseline is not None else ():
             own.memo.clear()
 
-    def _models(self, context: Context, shared: OpenWindow) -> list[dict[str, Model]]:
+    def _models(self, context: Context, shared: OpenWindow) -> dict[str, list[Model]]:
         if shared.fit != self.fit.key:
             for cells in shared.cells.values():
                 cells.memo.clear()
-            shared.models = [job.load(context) for job in (self.fit, *self.refits)]
+            shared.models = self.load(context)
             shared.fit = self.fit.key
         return shared.models
 
@@ -164,4 +165,4 @@ class JoinJob(Job):
         for files, (*_, path) in zip(parts.values(), listed, strict=True):
             join_maps(files, stage / path, self.first.grid)
         totals = self.first.totals(context, merged([tables for _, tables in self.windows]))
-        return {"maps": pd.DataFrame(listed, columns=[*MAP_KEYS, "path"])} | totals
+        return {"maps": pd.DataFrame(listed, columns=_MAP_COLUMNS)} | totals

@@ -15,7 +15,7 @@ from sympatry.data.records.records import losses
 from sympatry.models.validation import summarised
 from sympatry.study.events import Cancelled
 from sympatry.study.execution.jobs import failure
-from sympatry.study.execution.plan import Plan, grids_of
+from sympatry.study.execution.plan import Plan
 from sympatry.study.execution.run_facts import run_facts
 from sympatry.study.inputs.accounts import fates, record_tables
 
@@ -93,7 +93,7 @@ def _range_tables(plan: Plan, sums: Tables) -> Iterator[Tables]:
     grids = {
         name: grid
         for entry in context.models
-        for grid, names in grids_of(plan.inputs, entry).items()
+        for grid, names in context.grids(entry).items()
         for name in names
     }
     yield context.questions.answers(sums, context.species, grids, plan.uncertainty == "bootstrap")

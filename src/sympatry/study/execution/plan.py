@@ -13,7 +13,6 @@ from rasterio.windows import Window
 
 from sympatry.analysis.stacked_maps import bands_of
 from sympatry.data.places import PRESENT
-from sympatry.data.rasters.grid import Grid
 from sympatry.maps.windows import windows_for_jobs
 from sympatry.models.base import Species
 from sympatry.study.analyses import FitTask
@@ -128,16 +127,16 @@ class Plan:
         self.maps += self._map_sets(fit, tuple(folds if keep else draws))
 
     def _predictions(self, fit: FitJob) -> Iterator[PredictionJob]:
-        context, digests, whose = self.context, self.digests, (fit.entry, fit.group, fit)
+        context, digests = self.context, self.digests
         scenarios = [digests["scenario", name] for name in context.scenarios]
         if context.sites is not None:
-            yield PredictionJob(digest(fit.key, digests["sites",]), *whose, at_sites)
+            yield PredictionJob(digest(fit.key, digests["sites",]), fit, at_sites)
         if context.test is not None:
             abroad = scenarios * context.test.survey.environment.elsewhere
-            yield PredictionJob(digest(fit.key, digests["test",], abroad), *whose, on_test)
+            yield PredictionJob(digest(fit.key, digests["test",], abroad), fit, on_test)
         if context.census is not None:
             asked = self._range_digest(fit.group), digests.get(("totals",)), digests["records",]
-            yield PredictionJob(digest(fit.key, asked, scenarios), *whose, in_total)
+            yield PredictionJob(digest(fit.key, asked, scenarios), fit, in_total)
 
     def _follow_ups(self) -> Iterator[FollowUpJob]:
         fits = [job for group in self.fits for job in group if isinstance(job, FitJob)]
@@ -146,7 +145,7 @@ class Plan:
             settings = self.digests["analysis", name], self.inputs.study.maps.model_dump()
             for label, task in tasks.items():
                 if isinstance(task, FitTask) and (fit := finals.get((task.entry, task.species))):
-                    yield FollowUpJob(digest(fit.key, settings, label), name, task, fit)
+                    yield FollowUpJob(digest(fit.key, settings, label), fit, name, task)
 
     def _map_sets(self, fit: FitJob, refits: tuple[ModelJob, ...]) -> Iterator[MapSet[WindowJob]]:
         context, reaches = self.context, {}
@@ -154,17 +153,14 @@ class Plan:
         fits = [job.key for job in (fit, *refits)], self._range_digest(fit.group), sampled
         mapped = () if sampled else refits
         size = layer_count(context), len(fit.group) * (1 + len(mapped))
-        whose = fit.entry, fit.group, fit
-        for grid, variants in (
-            grids_of(self.inputs, fit.entry).items() if context.questions.dispersals else ()
-        ):
-            scenarios = [(name, self.digests["scenario", name]) for name in context.scenarios]
-            reaches[grid] = key = digest(fits, variants, scenarios)
-            self.reaches.append(
-                ReachJob(key, *whose, mapped, variants, grid, (*windows_for_jobs(grid, *size),))
-            )
+        scenarios = [(name, self.digests["scenario", name]) for name in context.scenarios]
+        for grid, variants in context.grids(fit.entry).items():
+            if context.questions.dispersals:
+                reaches[grid] = key = digest(fits, variants, scenarios)
+                windows = windows_for_jobs(grid, *size)
+                self.reaches.append(ReachJob(key, fit, variants, grid, windows, refits=mapped))
         for scenario, members in context.scenarios.items():
-            for grid, variants in grids_of(self.inputs, fit.entry, scenario).items():
+            for grid, variants in context.grids(fit.entry, scenario).items():
                 names = [(name, context.stem(name)) for name in (scenario, *members)]
                 reach = reaches[grid] if scenario in context.questions.dispersals else ""
                 skipped = sorted(context.skipped_maps), sorted(context.unmade_maps())
@@ -172,17 +168,8 @@ class Plan:
                     fits, names, variants, skipped, self.digests["scenario", scenario], reach
                 )
                 windows = windows_for_jobs(grid, *size)
-                job = WindowJob(
-                    key,
-                    *whose,
-                    refits,
-                    variants,
-                    scenario,
-                    reach,
-                    sampled,
-                    grid=grid,
-                    window=windows[0],
-                )
+                asked = key, fit, variants, scenario, reach, self.uncertainty
+                job = WindowJob(*asked, refits=refits, grid=grid, window=windows[0])
                 yield MapSet(job, windows)
 
     def _stacks(self) -> Iterator[MapSet[StackJob]]:
@@ -250,17 +237,6 @@ class Plan:
         return digest(used, self.context.species, study.model_dump(include={"seed", "validation"}))
 
 
-def grids_of(inputs: Inputs, entry: str, scenario: str = PRESENT) -> dict[Grid, tuple[str, ...]]:
-    """A model's variants, by the grid of their maps."""
-    grids: dict[Grid, tuple[str, ...]] = {}
-    region = scenario if inputs.context.is_elsewhere(scenario) else PRESENT
-    environment = next(iter(inputs.context.scenarios[region].values()))
-    for name, variant in inputs.context.models[entry].items():
-        if inputs.study.maps.write and (grid := variant.grid(environment)) is not None:
-            grids[grid] = (*grids.get(grid, ()), name)
-    return grids
-
-
 def layer_count(context: Context) -> int:
     """How many layers a window holds at once, over all scenarios."""
     shown = [own for members in context.scenarios.values() for own in members.values()]
@@ -277,7 +253,7 @@ def uncertainty_method(inputs: Inputs) -> str:
     cells = sum(
         grid.width * grid.height * len(variants) * sum(map(len, groups))
         for entry, groups in inputs.groups.items()
-        for grid, variants in grids_of(inputs, entry).items()
+        for grid, variants in inputs.context.grids(entry).items()
     )
     if not cells:
         return "none"

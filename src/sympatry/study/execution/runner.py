@@ -16,7 +16,7 @@ from sympatry.core.notes import Code
 from sympatry.core.tables import Tables, merged
 from sympatry.study.events import Outcome, Progress
 from sympatry.study.execution.executor import Executor
-from sympatry.study.execution.jobs import FollowUpJob, Job, PredictionJob
+from sympatry.study.execution.jobs import Job, LaterJob
 from sympatry.study.execution.map_jobs import JoinJob, WindowJob
 from sympatry.study.execution.outputs import failures_of, write_outputs
 from sympatry.study.execution.plan import MapSet, Plan
@@ -52,7 +52,7 @@ class Run:
         self._of_inputs: Tables | None = None
 
     def complete(self) -> Outcome:
-        file, folder = self.inputs.file, self.folder
+        folder = self.folder
         folder.require_free(["report.html", "run.json", "tables/records.csv", "tables/metrics.csv"])
         plan = Plan(self.inputs, folder.checksums.of)
         self.watch.require_untouched()
@@ -78,13 +78,11 @@ class Run:
             )
         folder.sweep()
         folder.checksums.save()
-        failures = failures_of(tables)
+        outcome = Outcome(folder.path, failures_of(tables), self.computed, reused)
         if all(result.settled for result in folder.results.values()):
-            outputs, tasks = folder.visible_files(), len(folder.results)
-            freshness.stamp(
-                file.path, file.source, folder.path, self.watch, outputs, tasks, failures
-            )
-        return Outcome(folder.path, failures, self.computed, reused)
+            again = replace(outcome, computed=0, reused=len(folder.results))
+            freshness.stamp(self.inputs.file, self.watch, folder.visible_files(), again)
+        return outcome
 
     def _fit(self, plan: Plan) -> None:
         groups = [self._missing(group) for group in plan.fits]
@@ -99,20 +97,18 @@ class Run:
         ]
         if firsts and all(map(_is_bad_input, firsts)):
             raise InputError(firsts[0].tables["notes"]["text"].iloc[0])
-        later: dict[str, Sequence[PredictionJob | FollowUpJob]]
-        later = {"Predicting": plan.predictions, "Examining": plan.follow_ups}
-        for name, jobs in later.items():
-            self._run(name, [[job] for job in self._missing(jobs) if self._is_ready(job.fit)])
+        for name, jobs in (
+            ("Predicting", plan.predictions),
+            ("Examining", plan.follow_ups),
+            ("Spreading", plan.reaches),
+        ):
+            self._run(name, [[job] for job in self._missing(jobs) if self._is_ready(job)])
 
     def _map(self, plan: Plan) -> None:
-        reaches = [
-            job for job in self._missing(plan.reaches) if self._is_ready(job.fit, *job.refits)
-        ]
-        self._run("Spreading", [[job] for job in reaches])
         sets = [
             maps
             for maps in self._missing(plan.maps)
-            if self._is_ready(maps.first.fit, *maps.first.refits)
+            if self._is_ready(maps.first)
             and (not maps.first.reach or self.folder.results[maps.first.reach].files)
         ]
         for wave in _waves(sets):
@@ -217,10 +213,9 @@ class Run:
     def _missing(self, jobs: Iterable[Keyed]) -> list[Keyed]:
         return [job for job in jobs if job.key not in self.folder.results]
 
-    def _is_ready(self, *jobs: Job) -> bool:
-        return all(self.folder.results[job.key].settled for job in jobs) and bool(
-            self.folder.results[jobs[0].key].files
-        )
+    def _is_ready(self, job: LaterJob) -> bool:
+        fits = [self.folder.results[own.key] for own in (job.fit, *job.refits)]
+        return bool(fits[0].files) and all(own.settled for own in fits)
 
 
 def _waves(sets: list[MapSet[WindowJob]]) -> Iterator[list[MapSet[WindowJob]]]:

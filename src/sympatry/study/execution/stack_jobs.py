@@ -11,7 +11,7 @@ from sympatry.analysis.range_change import AREAS
 from sympatry.analysis.stacked_maps import Samples, Stack, overlap, write_refuges, write_richness
 from sympatry.core.tables import Tables
 from sympatry.study.context import Context
-from sympatry.study.execution.map_jobs import MAP_KEYS, PartJob
+from sympatry.study.execution.map_jobs import PartJob
 from sympatry.study.results.freshness import STATE
 
 
@@ -33,35 +33,25 @@ class StackJob(PartJob):
 
     def run(self, context: Context, stage: Path) -> Tables:
         if not self.found or "maps" not in self.found:
-            return {"maps": pd.DataFrame(columns=[*MAP_KEYS, "path"])}
+            return self.listing(context, {})
         maps, sums = (
             self.found[name].query("model == @self.model") for name in ("maps", AREAS.name)
         )
         listed = maps[["species", "scenario", "kind", "path"]].itertuples(index=False)
         views = {n: own[0] for name in self.scenarios for n, own in context.views(name).items()}
 
-        def path(species: str, scenario: str, kind: str) -> str:
-            return self.path(context, (species, self.model, scenario, kind))
+        def target(species: str, scenario: str, kind: str) -> Path:
+            return stage / self.path(context, (species, self.model, scenario, kind))
 
         paths = {(species, at, kind): context.folder / file for species, at, kind, file in listed}
-        stack = Stack(
-            self.grid, self.window, paths, views, lambda *own: stage / path(*own), self.kinds
-        )
+        stack = Stack(self.grid, self.window, paths, views, target, self.kinds)
         kind = context.require_survey().records.kind
         written, samples = write_richness(stack, sums, context.questions.rule, kind)
-        rows = [
-            (
-                species,
-                self.model,
-                at,
-                kind,
-                kind,
-                stack.year(at, kind) or "",
-                path(species, at, kind),
-            )
+        years = {
+            (species, self.model, at, kind): stack.year(at, kind)
             for species, at, kind in written + write_refuges(stack)
-        ]
-        tables = {"maps": pd.DataFrame(rows, columns=[*MAP_KEYS, "path"])}
+        }
+        tables = self.listing(context, years)
         if self.window == self.grid.whole:
             return tables | self._overlap([samples])
         file = f"{STATE}/windows/{self.key}.npz"

@@ -1,7 +1,6 @@
 """Running a batch of jobs in a worker."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
@@ -12,11 +11,13 @@ from sympatry.study.execution.executor import KILLED
 from sympatry.study.execution.jobs import Job, failure
 from sympatry.study.results.staging import Result, staged
 
+_THREAD_POOLS = ThreadpoolController()  # of the libraries that the imports above have loaded
+
 
 @kept_open()
 def run_batch(context: Context, jobs: Sequence[Job]) -> list[Result]:
     # One thread each keeps cores from being oversubscribed, and sums the same in any worker.
-    _thread_pools().limit(limits=1)
+    _THREAD_POOLS.limit(limits=1)
     return [_run(context, job) for job in jobs]
 
 
@@ -38,10 +39,3 @@ def _run(context: Context, job: Job) -> Result:
     if lasting:
         return staged(context.folder, job.key, lambda _: tables)
     return Result(job.key, tables, settled=False)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
-
-    return ThreadpoolController()

@@ -71,7 +71,8 @@ class Inputs:
             self.study, self.problems[:] = parse_study(file.settings)
         study = self.study
         self.reader = Reader(file.folder, study)
-        self.context = Context(study.seed, Validation(), skipped_maps=frozenset(study.maps.skip))
+        self.context = Context(study.seed, Validation(), writes_maps=study.maps.write)
+        self.context.skipped_maps = frozenset(study.maps.skip)
         with self.problems.caught("validation"):
             self.context.validation = study.validation.build()
         for kind in study.maps.skip:

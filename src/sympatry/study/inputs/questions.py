@@ -28,9 +28,8 @@ def read_questions(
     study, survey, asked = reader.study, context.require_survey(), Questions()
 
     def grids(*scenarios: str) -> list[Grid]:
-        shown = [own for name in scenarios for own in context.scenarios[name].values()]
-        found = {model.grid(own): None for own in shown for model in context.variants.values()}
-        return [grid for grid in found if grid is not None and study.maps.write]
+        found = (context.grids(entry, name) for name in scenarios for entry in context.models)
+        return list({grid for own in found for grid in own})
 
     with problems.caught("range"):
         rule = _read_rule(study.range, reader, survey, grids(PRESENT))

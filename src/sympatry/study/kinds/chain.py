@@ -72,7 +72,7 @@ class LevelSection(FilterSection):
         reader.offered_layers.append(self.layers)
         source = _free(name, reader.sources)
         with refusals_in("", "layers"):
-            reader.add_layers(source, self.layers)
+            reader.sources[source] = reader.layers(self.layers)
         return source
 
     def _own_records(self, name: str, model: Model, reader: Reader) -> str | None:
@@ -82,10 +82,11 @@ class LevelSection(FilterSection):
         source = _free(name, reader.other_records)
         section = self.records
         with refusals_in("", "records"):
-            records = reader.add_records(source, section, filter(None, keep))
+            records = reader.records(section, filter(None, keep))
         if species := _implied_species(section, records, reader):
             section = section.model_copy(update={"name": species})
-            reader.add_records(source, section, filter(None, keep))
+            records = reader.records(section, filter(None, keep))
+        reader.other_records[source] = records
         return source
 
 

@@ -15,5 +15,5 @@ class Settings(ModelSection):
 
     def build(self, reader: Reader) -> Model:
         if source := ", ".join(self.files):
-            reader.add_layers(source, LayersSection(files=self.files))
+            reader.sources[source] = reader.layers(LayersSection(files=self.files))
         return FixedMap(**arguments(self, FixedMap, source=source or None))

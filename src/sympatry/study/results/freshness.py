@@ -5,10 +5,12 @@ import hashlib
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from sympatry.core.errors import InputError
 from sympatry.core.files import matching, whole_file
+from sympatry.study.config.study_file import StudyFile
+from sympatry.study.events import Outcome
 
 STATE = ".sympatry"
 WORK = f"{STATE}/work"
@@ -108,44 +110,27 @@ class Watch:
                 )
 
 
-class Stamp(TypedDict):
-    """What a finished run leaves, so that the next can tell that it has nothing to do."""
-
-    study: str
-    patterns: dict[str, str]
-    outputs: list[str]
-    marks: str
-    tasks: int
-    failures: list[str]
-
-
-def stamp(
-    study: Path,
-    source: bytes,
-    folder: Path,
-    watch: Watch,
-    outputs: list[str],
-    tasks: int,
-    failures: list[str],
-) -> None:
-    record = Stamp(
-        study=digest(study, source, code_digest()),
-        patterns=watch.patterns,
-        outputs=outputs,
-        marks=_output_marks(folder, outputs),
-        tasks=tasks,
-        failures=failures,
+def stamp(study: StudyFile, watch: Watch, outputs: list[str], again: Outcome) -> None:
+    """Leave what tells the next run that it has nothing to do, and what it should then say."""
+    state = {"study": _digest_of(study), "patterns": watch.patterns, "outputs": outputs}
+    said = {"failures": again.failures, "tasks": again.reused}
+    write_state(
+        again.folder / _STAMP, state | said | {"marks": _output_marks(again.folder, outputs)}
     )
-    write_state(folder / _STAMP, record)
 
 
-def unchanged(study: Path, source: bytes, folder: Path) -> Stamp | None:
-    """The last run's stamp, if it was of this study and no file has been touched since."""
-    last: Stamp = read_state(folder / _STAMP)
-    if not isinstance(last, dict) or last.get("study") != digest(study, source, code_digest()):
+def unchanged(study: StudyFile, folder: Path) -> Outcome | None:
+    """If the last run was of this study, and no file has been touched since."""
+    last = read_state(folder / _STAMP)
+    if not isinstance(last, dict) or last.get("study") != _digest_of(study):
         return None
     same_inputs = all(digest(*_marks(Path(own))) == was for own, was in last["patterns"].items())
-    return last if same_inputs and last["marks"] == _output_marks(folder, last["outputs"]) else None
+    is_same = same_inputs and last["marks"] == _output_marks(folder, last["outputs"])
+    return Outcome(folder, last["failures"], 0, last["tasks"]) if is_same else None
+
+
+def _digest_of(study: StudyFile) -> str:
+    return digest(study.path, study.source, code_digest())
 
 
 def _marks(pattern: Path) -> list[tuple[Path, Mark]]:
