@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sympatry import GLM, InputError, load, save
 from sympatry.glm import fit_many
+from sympatry.glm.solver import Observations, Standardised, solve, wide_mode
 
 THEIRS = {"bernoulli": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 
@@ -201,3 +202,20 @@ def test_batched_fits_equal_statsmodels_and_find_every_separation(rows):
         elif y.any():
             single = GLM().fit(X[:, columns], y).effects_["mean"]
             np.testing.assert_allclose(ours, single, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("weight", [0.5, 300.0])
+@pytest.mark.parametrize("family", ["bernoulli", "poisson", "gaussian"])
+def test_a_wide_fit_finds_the_exact_solvers_link(family, weight):
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(80, 80)) * 0.9 ** np.arange(80) @ rng.normal(size=(80, 500)) / 20
+    link = rng.normal(size=80) @ design
+    y = {
+        "bernoulli": rng.logistic(size=500) < link,
+        "poisson": rng.poisson(np.exp(link)),
+        "gaussian": rng.normal(link),
+    }[family]
+    data, ones = Observations(family, 1.0 * y, np.full(500, weight), np.zeros(500)), np.ones(80)
+    exact = solve(Standardised(design, 0 * ones, ones, ones, False), data, ones)
+    found = wide_mode(design.astype(np.float32), data, 0 * ones)
+    np.testing.assert_allclose(found @ design, exact.link, atol=0.01)

@@ -17,6 +17,7 @@ CONVERGED, SEPARATED, FAILED = 0, 1, 2
 
 _ALIASED = 1e-11  # share of a column's sum of squares that the earlier columns leave unexplained
 _SETTLED = 1e-5  # a Newton step this small, on the link scale, leaves an error of its square
+_NEARLY_SETTLED = 1e-2  # the same for inexact steps
 _LEFT_OVER = 1e-3  # the share of the squared gradient that an inexact step need not explain
 _BLOCK = 512  # rows whose slice of the design stays in the cache
 
@@ -89,22 +90,28 @@ def _exact_step(
 
 @_kernel
 def _inexact_step(
-    design: Design, residual: Floats, curvature: Floats, penalty: Floats, step: Floats
+    design: Design,
+    residual: Floats,
+    curvature: Floats,
+    penalty: Floats,
+    step: Floats,
+    guide: Design,
 ) -> None:
     """The same by conjugate gradients, which form no Hessian. Every term must be penalised."""
-    left = step + design @ residual.astype(np.float32)
-    step[:], direction, squares = 0.0, left.copy(), left @ left
-    enough = _LEFT_OVER * squares
+    left, direction = step + design @ residual.astype(np.float32), np.zeros(len(step))
+    step[:], squares, enough = 0.0, 1.0, 0.0
     for _ in range(2 * len(design)):
+        guided = guide @ left if len(guide) else left
+        squares, before = float(guided @ left), squares
+        enough = enough or _LEFT_OVER * squares
         if squares <= enough:
             break
+        direction = guided + squares / before * direction
         along = (direction.astype(np.float32) @ design) * curvature
         bent = design @ along.astype(np.float32) + penalty * direction
         length = squares / (direction @ bent)
         step += length * direction
         left -= length * bent
-        squares, before = left @ left, squares
-        direction = left + squares / before * direction
 
 
 @_kernel
@@ -159,14 +166,14 @@ def newton(
     unpenalised: bool,
     beta: Floats,
     factor: Floats | None,
-    tolerance: float | None,
+    guide: Design | None,
 ) -> int:
     """Minimise -log-likelihood + sum(penalty * beta²) / 2, from `beta` and into it.
 
     `factor` receives the Cholesky factor of the Hessian. In its place, a design in single
-    precision takes a `tolerance` on the link scale, and inexact steps. (Numba compiles nothing for
-    the one that is None.) An unpenalised fit stops as SEPARATED on finding a direction that harms
-    no row, which proves that it has no finite optimum.
+    precision takes inexact steps with a `guide`: a rough inverse of the Hessian, or an empty array.
+    (Numba compiles nothing for the one that is None.) An unpenalised fit stops as SEPARATED on
+    finding a direction that harms no row, which proves that it has no finite optimum.
     """
     terms, rows = design.shape
     link, change, direction = np.empty(rows), np.empty(rows), np.empty(terms)
@@ -181,8 +188,8 @@ def newton(
         for a in range(terms):
             direction[a] = -penalty[a] * beta[a]
         _row_derivatives(y, weights, link, family, residual, curvature)
-        if tolerance is not None:
-            _inexact_step(design, residual, curvature, penalty, direction)
+        if guide is not None:
+            _inexact_step(design, residual, curvature, penalty, direction, guide)
         if factor is not None:
             aliased = _exact_step(design, residual, curvature, penalty, direction, factor)
             if iteration == 0:
@@ -219,8 +226,8 @@ def newton(
         for i in range(rows):
             link[i] += step * change[i]
 
-        if tolerance is not None:
-            if reach < tolerance:
+        if guide is not None:
+            if reach < _NEARLY_SETTLED:
                 return CONVERGED
         elif reach < _SETTLED or (family == GAUSSIAN and iteration == 1):
             return CONVERGED

@@ -17,7 +17,7 @@ FAMILIES = {
 _KERNELS = ("bernoulli", "poisson", "gaussian")  # in the order of their codes
 _LOG_SIZES = (-7.0, 12.0)
 _MOST_SIZES = 30
-_WIDE_TOLERANCE = 0.01  # of the link
+_MUCH_INFORMATION = 3000.0  # in a wide fit's rows; past it, one Hessian saves more than it costs
 EFFECT_PRIOR_SD = 2.5  # link units per standard deviation, or per step of a 0/1 column
 INTERCEPT_PRIOR_SD = 10.0
 
@@ -141,12 +141,28 @@ def wide_mode(design: NDArray[np.float32], data: Observations, start: Floats) ->
     from sympatry.glm import _kernels
 
     beta, code, prior = start.copy(), _KERNELS.index(data.family), np.ones(len(design))
-    ended = _kernels.newton(
-        design, data.y, data.weights, data.offset, code, prior, False, beta, None, _WIDE_TOLERANCE
-    )
+    information = row_terms(design, data, start)[1]
+    is_guided = information.sum() > _MUCH_INFORMATION
+    guide = np.linalg.inv(wide_hessian(design, information)) if is_guided else np.empty((0, 0))
+    given = design, data.y, data.weights, data.offset, code, prior
+    ended = _kernels.newton(*given, False, beta, None, guide)
     if ended != _kernels.CONVERGED or not np.isfinite(beta).all():
         raise FitError("The fit did not converge. Look for extreme values.")
     return beta
+
+
+def row_terms(design: NDArray[np.float32], data: Observations, beta: Floats) -> Floats:
+    """Each row's log-likelihood, less its constant, and its curvature."""
+    link = data.offset + beta.astype(np.float32) @ design
+    fit, _, bend, *_ = FAMILIES[data.family].kernel(link, data.y, 1.0, 1.0, 2)
+    return data.weights * np.array([fit, -bend])
+
+
+def wide_hessian(design: NDArray[np.float32], information: Floats) -> Floats:
+    scaled = design * np.sqrt(information).astype(np.float32)
+    hessian = (scaled @ scaled.T).astype(np.float64)
+    # Single precision leaves errors in proportion to the diagonal, which must not win.
+    return hessian + np.diag(1 + 1e-5 * hessian.diagonal())
 
 
 def _negative_binomial(

@@ -95,6 +95,12 @@ def test_a_table_without_coordinates_is_enough():
     assert cold < 0.1 and warm > 0.9
 
 
+def test_the_null_test_is_offered_only_the_chosen_predictors(world):
+    survey = sy.Survey.of(world[2], world[0], **FEW)
+    sample = sy.Ensemble(predictors=["forest"]).sample(survey, world[1].name)
+    assert list(sample.candidates) == ["forest"]
+
+
 def test_two_records_give_a_map_with_equal_weights(world):
     layers, species, _ = world
     records = sy.Records.read(simulate.presences(species, layers, n=2), crs=3035)

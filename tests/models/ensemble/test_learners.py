@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.tree import DecisionTreeRegressor
 
 import sympatry as sy
-from sympatry.core.trees import joined
+from sympatry.core.storage.trees import joined
 from sympatry.glm.solver import Observations
 from sympatry.models import kernels
 from sympatry.models.encoding import Encoded, Encoding

@@ -1,9 +1,10 @@
 """scikit-learn's trees, forests and boosting as our own arrays, which outlive its versions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
@@ -16,9 +17,12 @@ from sklearn.utils.validation import validate_data
 from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.core.storage.declarations import State, storable
-from sympatry.core.trees import add_leaves, joined, require_sound
+
+Nodes = NDArray[np.uint32]
 
 MEAN = "mean"
+DAMAGED = "the saved trees are damaged. Fit the model again"
+_BLOCK = 128
 _LINKS = {"log_loss": "logit", "exponential": "half-logit", "poisson": "log", "gamma": "log"}
 _KEPT = ("classes_", "n_features_in_", "feature_names_in_", "one_hot_encoder_")
 
@@ -72,8 +76,17 @@ class SavedTrees(BaseEstimator):
         return self.one_hot_encoder_.transform(self.apply(X).reshape(-1, len(self.roots_)))
 
     def check_loaded(self) -> None:
-        arrays = self.roots_, self.depths_, self.columns_, self.cuts_, self.children_, self.values_
-        require_sound(*arrays, 2 * self.n_features_in_)
+        """`_sum_of_leaves` checks no index."""
+        indices, nodes = (self.roots_, self.depths_, self.columns_, self.children_), len(self.cuts_)
+        if not (
+            all(own.dtype == np.uint32 and own.ndim == 1 for own in indices)
+            and self.values_.ndim == 2
+            and len(self.columns_) == len(self.values_) == len(self.children_) / 2 == nodes
+            and len(self.roots_) == len(self.depths_)
+            and max(self.roots_.max(), self.children_.max(), self.depths_.sum()) < nodes
+            and self.columns_.max() < 2 * self.n_features_in_
+        ):
+            raise InputError(DAMAGED)
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
@@ -97,11 +110,38 @@ class SavedTrees(BaseEstimator):
         return np.hstack([rows, np.nan_to_num(rows, nan=np.inf)])
 
     def _sum(self, rows: Floats, values: Floats, trees: slice = slice(None)) -> Floats:
-        totals, values = np.zeros(len(rows)), np.ascontiguousarray(values)
         arrays = self.roots_[trees], self.depths_[trees], self.columns_, self.cuts_, self.children_
-        require_sound(*arrays, values, rows.shape[1])
-        add_leaves(rows, *arrays, values, totals)
-        return totals
+        return _sum_of_leaves(rows, *arrays, np.ascontiguousarray(values))
+
+
+@numba.njit(cache=True, nogil=True)
+def _sum_of_leaves(
+    rows: Floats,
+    roots: Nodes,
+    depths: Nodes,
+    columns: Nodes,
+    cuts: Floats,
+    children: Nodes,
+    values: Floats,
+) -> Floats:
+    """Node n leads to children[2n], or past its cut to children[2n + 1]. A leaf leads to itself.
+
+    A block of rows goes down together, level by level, so no step waits on a guessed branch.
+    """
+    totals, nodes = np.zeros(len(rows)), np.empty(_BLOCK, np.uint32)
+    for first in range(0, len(rows), _BLOCK):
+        block = rows[first : first + _BLOCK]
+        for tree in range(len(roots)):
+            for row in range(len(block)):
+                nodes[row] = roots[tree]
+            for _ in range(depths[tree]):
+                for row in range(len(block)):
+                    node = nodes[row]
+                    beyond = np.uint32(block[row, columns[node]] > cuts[node])
+                    nodes[row] = children[node + node + beyond]
+            for row in range(len(block)):
+                totals[first + row] += values[nodes[row]]
+    return totals
 
 
 @dataclass
@@ -164,6 +204,17 @@ def saved_trees(
         totals = np.bincount(columns, np.concatenate(weights), width)
         saved.feature_importances_ = totals / (totals.sum() or 1)
     return saved
+
+
+def joined(children: Sequence[NDArray[np.intp]]) -> tuple[Nodes, Nodes]:
+    """The roots and children of trees laid end to end, from each one's (nodes, 2), -1 at a leaf."""
+    sizes = np.array([len(pairs) for pairs in children])
+    roots, pairs = np.cumsum(sizes) - sizes, np.concatenate(children)
+    own, root = np.arange(len(pairs))[:, None], np.repeat(roots, sizes)[:, None]
+    descends = (pairs + root > own) & (pairs < np.repeat(sizes, sizes)[:, None])
+    if not (descends.all(axis=1) | (pairs == -1).all(axis=1)).all():
+        raise InputError(DAMAGED)
+    return roots.astype(np.uint32), np.where(pairs < 0, own, pairs + root).astype(np.uint32).ravel()
 
 
 def _grown(estimator: State) -> _Tree:

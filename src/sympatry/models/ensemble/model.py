@@ -1,7 +1,9 @@
 """The model to pick when only the map matters."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import iadd
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,7 +15,7 @@ from sympatry.core.map_kinds import KINDS
 from sympatry.core.notes import Code, note
 from sympatry.core.storage import added, storable
 from sympatry.core.tables import Tables, merged
-from sympatry.data.places import Places, Points, Predictor
+from sympatry.data.places import Places, Points
 from sympatry.data.screening import Screening
 from sympatry.data.survey import Sample, Survey
 from sympatry.evaluate.calibration import as_intensity, from_link, link_derivative, to_link, typical
@@ -27,8 +29,6 @@ from sympatry.models.ensemble.members import default_members, follows_a_gradient
 from sympatry.models.ensemble.survey_groups import companions
 from sympatry.models.explain import curves_of, importance_of
 from sympatry.models.needs import Needs, named_layers
-from sympatry.models.sdm import SDM
-from sympatry.models.tabular import TabularModel
 
 WEIGHINGS = ("skill", "equal")
 
@@ -115,6 +115,11 @@ class Ensemble(Model):
         tabular = all(member.needs().tabular for member in once.models)
         return replace(once.repeated(1 + INNER_FOLDS), tabular=tabular)
 
+    def sample(self, survey: Survey, species: str) -> Sample:
+        if self.members is not None:
+            return super().sample(survey, species)
+        return self._members(survey)["process"].sample(survey, species)
+
     def _learn(self, survey: Survey) -> None:
         (species,) = self.species_
         survey, theirs = self._with_target_group(survey)
@@ -147,7 +152,10 @@ class Ensemble(Model):
             link = self._mean(to_link(values, self.kind_) for values in expected)
             self.calibration_ = self.calibration_.centred(link, sample.response)
         self.sampling_error_ = weights.sampling_error(folds, self.weights_.to_numpy())
-        self.predictors_ = self._predictors_of_members()
+        # Predictors can be varied only if the map is a function of them alone, unlike a chain's.
+        fits = self.members_.values()
+        varied = fits if all(member.needs().tabular for member in fits) else ()
+        self.predictors_ = list(dict.fromkeys(key for own in varied for key in own.predictors_))
         self._restore_habitat(survey, sample)
 
     def _with_target_group(self, survey: Survey) -> tuple[Survey, Survey]:
@@ -178,8 +186,7 @@ class Ensemble(Model):
     def _restore_habitat(self, survey: Survey, sample: Sample) -> None:
         self.habitat_, self.origin_ = None, 0.0
         has_area = survey.environment.layers is not None or survey.background.points is not None
-        plain = bool(self._plain_members())
-        if not (self.shared_habitat and _corrects_bias(survey) and has_area and plain):
+        if not (self.shared_habitat and _corrects_bias(survey) and has_area and self._are_plain):
             return
         area = _area(survey, sample)
         sites = sample.points.take(~sample.present)
@@ -211,10 +218,11 @@ class Ensemble(Model):
         return [member.suitability(places)[self.species_[0]] for member in self.members_.values()]
 
     def _mean(self, values: Iterable[Values]) -> Floats:
-        return self.weights_.to_numpy() @ np.array(list(values))
+        terms = zip(self.weights_.to_numpy(), values, strict=True)
+        return reduce(iadd, (weight * own for weight, own in terms))
 
-    def _links(self, places: Places) -> list[Floats]:
-        return [to_link(values, self.kind_) for values in self._opinions(places)]
+    def _links(self, places: Places) -> Iterator[Floats]:
+        return (to_link(values, self.kind_) for values in self._opinions(places))
 
     def _log_intensity(self, places: Places) -> Floats:
         mean = self._mean(self._links(places))
@@ -236,7 +244,7 @@ class Ensemble(Model):
 
     def _sd(self, places: Places, sampling_error: float) -> Floats:
         """Refits share the members' biases, which show only in how the members differ."""
-        error = np.sqrt(sampling_error**2 + self._variance(self._links(places)))
+        error = np.sqrt(sampling_error**2 + self._variance([*self._links(places)]))
         if self.calibration_ is not None and self.kind_ != "presence":
             error *= self.calibration_.slope
         values = self.suitability(places)[self.species_[0]]
@@ -254,16 +262,16 @@ class Ensemble(Model):
                 found.setdefault(kind, []).append(values)
         return {kind: np.min(found[kind], axis=0) for kind in sorted(found)}
 
-    def _like_all_members(self) -> SDM | None:
+    def _like_all_members(self) -> Model | None:
         """The first member, if all have the same predictors and screening."""
-        members = self._plain_members()
+        members = list(self.members_.values()) if self._are_plain else []
         chosen = [(member.predictors_, member.screening) for member in members]
         return members[0] if chosen and chosen.count(chosen[0]) == len(chosen) else None
 
-    def _plain_members(self) -> list[SDM]:
-        """All the members if each is one estimator, and otherwise none."""
-        plain = [member for member in self.members_.values() if isinstance(member, SDM)]
-        return plain if len(plain) == len(self.members_) else []
+    @property
+    def _are_plain(self) -> bool:
+        """Whether each member is one estimator."""
+        return all(member.needs().estimator is not None for member in self.members_.values())
 
     def curves(self, survey: Survey, stride: int = 1) -> pd.DataFrame:
         return curves_of(self, self.predictors_, self.sample(survey, self.species_[0]), stride)
@@ -287,24 +295,23 @@ class Ensemble(Model):
             note(Code.MEMBER_LEFT_OUT, f"The member {name} was left out. {reason}")
             for name, reason in self.failures_.items()
         ]
-        summary = note(Code.ENSEMBLE, self.summary(survey))
+        summary = note(Code.ENSEMBLE, self._summary(survey))
         return merged([own, summary, *failures, self._explained(survey)])
 
     def _explained(self, survey: Survey) -> Tables:
         (species,) = self.species_
-        sample, mapped = self.sample(survey, species), None
+        shuffled = self.sample(survey, species)
         if self.habitat_ is not None:
             # The group's sites hide the shared habitat, so shuffling is judged on the map itself.
-            area = _area(survey, sample)
-            mapped = Sample(area, self.suitability(area)[species].astype(float), "continuous")
-            mapped = mapped.take(mapped.response > 0)
-        shuffled = sample if mapped is None else mapped
+            area = _area(survey, shuffled)
+            values = self.suitability(area)[species].astype(float)
+            shuffled = Sample(area, values, "continuous").take(values > 0)
         return {
             "response_curves": self.own_curves(survey),
             "importance": importance_of(self, self.predictors_, shuffled, survey.seed),
         }
 
-    def summary(self, survey: Survey) -> str:
+    def _summary(self, survey: Survey) -> str:
         """What was done, in a sentence."""
         if self.skill_.notna().any():
             weighed = "weighted by their skill on held-out blocks"
@@ -347,18 +354,6 @@ class Ensemble(Model):
                 f"{listing(names)}, none negative and not all 0."
             )
         return pd.Series(given, index=names)
-
-    def _predictors_of_members(self) -> list[Predictor]:
-        """Empty unless the map is a function of these alone, as a chain's or a fixed map is not."""
-        predictors: list[Predictor] = []
-        for member in self.members_.values():
-            if not (
-                isinstance(member, TabularModel)
-                or (isinstance(member, Ensemble) and member.predictors_)
-            ):
-                return []
-            predictors += member.predictors_
-        return list(dict.fromkeys(predictors))
 
 
 def _area(survey: Survey, sample: Sample) -> Points:

@@ -7,7 +7,7 @@ from scipy.linalg import blas, cholesky, lapack
 
 from sympatry.core.geo import Floats
 from sympatry.core.storage import added, storable
-from sympatry.glm.solver import FAMILIES, Observations, wide_mode
+from sympatry.glm.solver import FAMILIES, Observations, row_terms, wide_hessian, wide_mode
 from sympatry.models.encoding import Encoded, Matrix
 from sympatry.models.ensemble.learner import Learner, Rows, Target
 from sympatry.models.kernels import correlation
@@ -167,8 +167,6 @@ def _mode(design: Matrix, data: Observations) -> Floats:
 
 def _evidence(features: Matrix, data: Observations, effects: Floats) -> float:
     """By Laplace's approximation, and up to a constant of the response."""
-    link = data.offset + effects.astype(np.float32) @ features
-    fit, _, bend, *_ = FAMILIES[data.family].kernel(link, data.y, 1.0, 1.0, 2)
-    scaled = features * np.sqrt(-data.weights * bend).astype(np.float32)
-    log_determinant = np.linalg.slogdet(scaled @ scaled.T + np.eye(len(features)))[1]
-    return float(data.weights @ fit - (effects @ effects + log_determinant) / 2)
+    fit, information = row_terms(features, data, effects)
+    log_determinant = np.linalg.slogdet(wide_hessian(features, information))[1]
+    return float(fit.sum() - (effects @ effects + log_determinant) / 2)

@@ -9,7 +9,7 @@ from sympatry.core.errors import InputError
 from sympatry.core.geo import Floats
 from sympatry.core.storage import storable
 from sympatry.core.storage.declarations import State
-from sympatry.core.trees import DAMAGED
+from sympatry.core.storage.trees import DAMAGED
 from sympatry.evaluate.calibration import from_link, link_derivative
 from sympatry.models.encoding import Encoded, Matrix
 from sympatry.models.ensemble.growing import Bytes, Limits, grow, sum_of_trees
