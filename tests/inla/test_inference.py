@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 from sympatry.inla import AR1, IID, INLA, Matern, Mesh, Smooth
-from sympatry.inla.inference import fitting
+from sympatry.inla.inference import fitting, posterior
 from sympatry.inla.latent import vector
 from sympatry.inla.places import Rows
 
@@ -76,6 +76,15 @@ def test_joint_samples_have_the_gaussian_processs_covariance(gaussian, other_tim
     white = np.linalg.solve(np.linalg.cholesky(covariance), (draws - mean).T)
     # Monte Carlo error is 1/√3000 = 0.018, and 0.026 on the diagonal.
     np.testing.assert_allclose(white @ white.T / 3000, np.eye(len(mean)), atol=0.09)
+
+
+def test_samples_depend_on_the_seed_and_not_on_what_was_drawn_before(gaussian, monkeypatch):
+    model, _, X, _ = gaussian
+    first, again, other = (model.sample(X, 20, seed).link for seed in (1, 1, 2))
+    monkeypatch.setattr(posterior, "_VALUES_HELD", 100)
+    np.testing.assert_array_equal(first, again)
+    np.testing.assert_allclose(first, model.sample(X, 20, 1).link, atol=1e-12)
+    assert not np.isclose(first, other).any()
 
 
 def test_gaussian_criteria_equal_their_closed_forms(gaussian):
@@ -147,12 +156,12 @@ def test_robust_cpo_of_counts_matches_refitting_without_each_row(survey):
         Rows(X),
         INLA("poisson", {"f": Matern(Mesh.around(X, 25))}, integrate=False, **PRIORS),
     )
-    posterior = model.fit(X, y).parts_[""]
+    fit = model.fit(X, y).parts_[""]
 
     def log_evidence(kept):
         some = rows.take(kept)
         problem = model._recipe("poisson", some).problems("poisson", some, y[kept] * 1.0)[""]
-        return fitting.laplace_of(problem, posterior.effects).at(posterior.thetas[0], None).value
+        return fitting.laplace_of(problem, fit.effects).at(fit.thetas[0], None).value
 
     whole = log_evidence(np.arange(60))
     exact = np.array([whole - log_evidence(np.arange(60) != row) for row in range(60)])

@@ -174,7 +174,8 @@ class Predicting:
         readout.require_sample_size(n, len(rows))
         effects, thetas, means = [], [], []
         for part in self.parts_.values():
-            theta, dense, link = part.draw(rows, self._predicted_terms(part, rows, field), n, rng)
+            terms = self._predicted_terms(part, rows, field)
+            theta, dense, link = part.draw(rows, terms, n, int(rng.integers(2**62)))
             link += self._known(part, rows) + self.shift_
             family = FAMILIES["cloglog" if self.family_ == "lgcp" else part.family]
             means.append(family.mean(link, np.exp(theta[:, -1:])))

@@ -1,6 +1,6 @@
 """A fitted latent model, reduced to what predictions and samples need. It holds no records."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,9 @@ from sympatry.inla.places import Rows
 
 HEADROOM = float(np.log(10))
 COUNTS = ("poisson", "negative_binomial")
+_VALUES_HELD = 16_000_000
+# Some draws of x that share one θ: their places among all the draws, θ, and x in rows.
+Draws = tuple[Ints, Floats, Floats]
 
 
 @storable("inla.Posterior", upgrades=[added(ceiling=None), added(sampling=[])])
@@ -42,6 +45,9 @@ class Posterior:
     strengths: Floats
     ceiling: float | None
     sampling: list[str]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name[0] != "_"}
 
     def check_loaded(self) -> None:
         """Compiled kernels index these arrays unchecked, so they must fit the effects."""
@@ -119,16 +125,41 @@ class Posterior:
         return mean, np.maximum(variance, 0.0)
 
     def draw(
-        self, rows: Rows, terms: Collection[str], n: int, rng: np.random.Generator
+        self, rows: Rows, terms: Collection[str], n: int, seed: int
     ) -> tuple[Floats, Floats, Floats]:
         """Joint draws of θ (n, d), the dense unknowns (n, p) and some terms' sum (n, rows)."""
-        layout = self.layout
-        diagonal = self.information[self.pattern.indptr[1:] - 1]
-        structure = Structure(layout, self.pattern, observed=diagonal != 0)
-        factor, chosen = structure.factor, rng.choice(len(self.weights), n, p=self.weights)
+        layout, rng = self.layout, np.random.default_rng(seed)
+        thetas = np.empty((n, len(self.hyperparameters)))
         dense, sums = np.empty((n, layout.size - layout.split)), np.empty((n, len(rows)))
+        columns, of_sparse = self.project(rows, terms).dense, layout.sparse.keys() & terms
+        for these, theta, x in self._remembered_draws(n, seed):
+            projection = layout.project(rows, theta[None], np.ones(1), of_sparse)
+            thetas[these], dense[these] = theta, x[:, layout.split :]
+            sums[these] = projection._replace(dense=columns).times(x.T).T
+            for name, effect in layout.sparse.items():
+                (own_rng,) = rng.spawn(1)  # so that one seed gives the same draws at any rows
+                if name in terms and projection.leftover.any():
+                    sums[these] += effect.draw_leftover(
+                        rows, theta[layout.thetas[name]], len(these), own_rng
+                    )
+        return thetas, dense, np.clip(sums, -np.inf, self.ceiling, out=sums)
+
+    def _remembered_draws(self, n: int, seed: int) -> Iterable[Draws]:
+        """Totals ask for the same draws again for each window, year and scenario."""
+        if n * self.means.shape[1] > _VALUES_HELD:
+            return self._draws(n, seed)
+        asked, draws = vars(self).get("_last_draws", (None, []))
+        if asked != (n, seed):
+            draws = list(self._draws(n, seed))
+            self._last_draws = (n, seed), draws
+        return draws
+
+    def _draws(self, n: int, seed: int) -> Iterator[Draws]:
+        diagonal = self.information[self.pattern.indptr[1:] - 1]
+        structure = Structure(self.layout, self.pattern, observed=diagonal != 0)
+        factor, rng = structure.factor, np.random.default_rng(seed)
+        chosen = rng.choice(len(self.weights), n, p=self.weights)
         for k in np.unique(chosen):
-            theta, these = self.thetas[k], np.flatnonzero(chosen == k)
             # Repeat visits can take away more precision than a wider prior gives. The mode's holds.
             for j in (k, 0):
                 information = self.strengths[j] * self.information
@@ -137,14 +168,8 @@ class Posterior:
                 factor.values[structure.border_slots] += self._border(information)
                 if factor.factorise():
                     break
-            projection = layout.project(rows, theta[None], np.ones(1), terms)
-            for i in these:
-                x = self.means[k] + factor.draw(rng)
-                dense[i], sums[i] = x[layout.split :], projection.times(x)
-            for name, effect in layout.sparse.items():
-                (own_rng,) = rng.spawn(1)  # so that one seed gives the same draws at any rows
-                if name in terms and projection.leftover.any():
-                    sums[these] += effect.draw_leftover(
-                        rows, theta[layout.thetas[name]], len(these), own_rng
-                    )
-        return self.thetas[chosen], dense, np.clip(sums, -np.inf, self.ceiling)
+            own, mean = np.flatnonzero(chosen == k), self.means[k]
+            for these in np.array_split(
+                own, min(len(own) * len(mean) // _VALUES_HELD + 1, len(own))
+            ):
+                yield these, self.thetas[k], mean + [factor.draw(rng) for _ in these]
