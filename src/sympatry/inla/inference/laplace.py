@@ -141,7 +141,8 @@ class Laplace:
             if decrement < tolerance and exact:
                 return x, eta, terms, residual, step
             known = (terms[0].sum(), residual, step)
-            x = self._climb(terms_at, x, tolerance / 4, 3 if decrement > 100 else 8, known)[0]
+            most = 20 if self.reuses_factor else 3 if decrement > 100 else 8
+            x = self._climb(terms_at, x, tolerance / 4, most, known)[0]
         raise Breakdown("Newton's method found no mode of the latent effects")
 
     def _factorise(self, curvature: Floats) -> bool:

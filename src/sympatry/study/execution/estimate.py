@@ -47,7 +47,7 @@ def estimated(inputs: Inputs) -> Estimate:
     for entry, groups in inputs.groups.items():
         species, variants = sum(map(len, groups)), context.models[entry]
         needs = max((model.needs() for model in variants.values()), key=lambda own: own.cost)
-        load = max(tables, 1) ** 0.5 * (occasions**0.7 if needs.by_occasion else 1)
+        load = max(tables, 1) ** 0.5 * (occasions**0.35 if needs.by_occasion else 1)
         seconds += species * fits * SECONDS_PER_FIT * (needs.cost * tables + needs.overhead * load)
         seconds += species * len(variants) * SECONDS_PER_EXPLANATION * width
         per_million = SECONDS_PER_MILLION_CELLS * (width + needs.overhead) * (1 + 0.2 * spread)
