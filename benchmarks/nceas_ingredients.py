@@ -16,8 +16,8 @@ from sympatry.data.records.points import read_points
 from sympatry.evaluate.calibration import to_link
 from sympatry.evaluate.metrics import auc
 from sympatry.models.base import fitted
-from sympatry.models.ensemble.borrowing import VOTES
-from sympatry.models.ensemble.members import default_members
+from sympatry.models.ensemble.members import COMMUNITY_VOTES, default_members, votes
+from sympatry.models.ensemble.weights import shrunk_weights
 
 
 def surveys(name: str, region: dict) -> tuple[sy.Survey, Points]:
@@ -49,8 +49,8 @@ def variants(survey: sy.Survey, species: str, sites: Points) -> dict[str, np.nda
 
     def mean(each: pd.DataFrame) -> np.ndarray:
         """The additive member has the first of the community member's votes."""
-        votes = pd.concat([weights, pd.Series({"additive": weights["community"] / VOTES})])
-        return np.average(each, axis=1, weights=votes[each.columns])
+        given = {**weights, "additive": weights["community"] / COMMUNITY_VOTES}
+        return np.average(each, axis=1, weights=[given[name] for name in each])
 
     each, shared = links(members), habitat.at(sites)
     alone, placeless = (
@@ -58,10 +58,13 @@ def variants(survey: sy.Survey, species: str, sites: Points) -> dict[str, np.nda
         for spatial in (True, False)
     )
     additive = links({"additive": alone["additive"]}, by_record)
+    presences = survey.sample(species).support
+    level = shrunk_weights(default.skill_, presences, votes(members, np.inf))
     habitat.ceiling = np.inf
     return {
         "default": mean(each) + shared,
         "nothing borrowed": mean(each.drop(columns="community").join(additive)) + shared,
+        "no lean to MaxEnt": (each @ level).to_numpy() + shared,
         "no places": mean(links(placeless, by_record)) + shared,
         "each site once": mean(links(members, by_site)) + shared,
         "each site once, and one group": mean(links(members, survey)) + shared,

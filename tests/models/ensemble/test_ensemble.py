@@ -101,11 +101,11 @@ def test_the_null_test_is_offered_only_the_chosen_predictors(world):
     assert list(sample.candidates) == ["forest"]
 
 
-def test_two_records_give_a_map_with_equal_weights(world):
+def test_two_records_give_a_map_that_leans_on_maxent(world):
     layers, species, _ = world
     records = sy.Records.read(simulate.presences(species, layers, n=2), crs=3035)
     model = sy.Ensemble().fit(records, layers, **FEW)
-    np.testing.assert_allclose(model.weights_, 0.2)
+    np.testing.assert_allclose(model.weights_, np.array([31, 1, 1, 1, 1]) / 35)
     assert np.nanstd(map_of(model, layers)) > 0
 
 
@@ -219,12 +219,11 @@ def test_a_rare_species_borrows_its_shape_from_those_that_it_lives_with(land):
     survey = sy.Survey.of(sy.Records.read(pd.concat(tables), crs=3035), land, **GROUP)
     gains = []
     for one in rare:
-        borrowing, alone = (
-            fitted(sy.Ensemble(weights=weights, shared_habitat=False), survey, one.name)
-            for weights in ("skill", [1] * 5)
-        )
+        borrowing = fitted(sy.Ensemble(shared_habitat=False), survey, one.name)
+        weights = [borrowing.weights_["maxent"] / borrowing.weights_["forest"], 3, 1, 1, 1]
+        alone = fitted(sy.Ensemble(weights=weights, shared_habitat=False), survey, one.name)
         gains.append(fidelity(borrowing, one, land) - fidelity(alone, one, land))
-    assert borrowing.weights_["community"] == pytest.approx(3 / 7)
+    assert borrowing.weights_["community"] == pytest.approx(3 * borrowing.weights_["forest"])
     assert "community" not in alone.members_
     assert np.mean(gains) > 0.02
 

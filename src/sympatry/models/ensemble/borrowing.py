@@ -22,7 +22,6 @@ from sympatry.models.ensemble.process import LANDMARKS, GaussianProcess
 from sympatry.models.sdm import SDM
 
 MIN_SPECIES, MOST_SPECIES = 5, 60
-VOTES = 3  # its weight before skill is counted: one for the additive member, and two for the group
 _MOST_ROWS = (6000, 20_000)  # presences, and records of the group
 _NOISE_VARIANCE = 20.0  # against the priors, for a species' records scaled to a variance of 1
 

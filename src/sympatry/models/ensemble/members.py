@@ -1,12 +1,13 @@
 """The default members, and names for the user's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
 from sklearn.base import clone
 
 from sympatry.core.errors import FitError, InputError
+from sympatry.core.geo import Floats
 from sympatry.data.screening import Screening
 from sympatry.data.survey import Survey
 from sympatry.glm import GLM
@@ -19,6 +20,8 @@ from sympatry.models.sdm import SDM, as_model
 
 # The share of variance that a plane may explain: of one leading predictor, and of them all.
 _MOST_OF_ONE, _MOST_OF_ALL = 0.9, 0.6
+COMMUNITY_VOTES = 3.0  # one as an additive model, and two for the group
+_LEAN_PRESENCES = 60
 _SMOOTH_MAXENTS: dict[str, list[object]] = {"features": ["auto"], "regularization": [1.5, 2.0, 3.0]}
 
 
@@ -61,6 +64,16 @@ def default_members(
         )
         del members["additive"]
     return members
+
+
+def votes(names: Iterable[str], presences: float) -> Floats:
+    """How many members each default one counts as, before its skill is measured.
+
+    With few records the flexible members level off, and so overstate a range that moves.
+    """
+    lean = 1 + _LEAN_PRESENCES / presences
+    counts = {"maxent": lean, "glm": lean, "community": COMMUNITY_VOTES}
+    return np.array([counts.get(name, 1.0) for name in names])
 
 
 def lighter(member: Model) -> Model:

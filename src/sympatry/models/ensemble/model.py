@@ -25,7 +25,13 @@ from sympatry.formula import as_list
 from sympatry.maps.projection import Maps
 from sympatry.models.base import Model, require_records
 from sympatry.models.ensemble import borrowing, habitat, weights
-from sympatry.models.ensemble.members import default_members, follows_a_gradient, lighter, named
+from sympatry.models.ensemble.members import (
+    default_members,
+    follows_a_gradient,
+    lighter,
+    named,
+    votes,
+)
 from sympatry.models.ensemble.survey_groups import companions
 from sympatry.models.explain import curves_of, importance_of
 from sympatry.models.needs import Needs, named_layers
@@ -142,8 +148,9 @@ class Ensemble(Model):
         folds = [] if is_plain_mean else weights.refit_in_folds(working, theirs, sample, species)
         self.skill_ = weights.held_out_skill(folds if given is None else [], list(working))
         if given is None:
-            votes = np.where(borrows & (self.skill_.index == "community"), borrowing.VOTES, 1.0)
-            given = weights.shrunk_weights(self.skill_, weights.support(sample), votes)
+            presences = weights.support(sample)
+            counts = votes(working, presences) if self.members is None else 1.0
+            given = weights.shrunk_weights(self.skill_, presences, counts)
         self.weights_ = given[list(working)] / given[list(working)].sum()
         self.calibration_ = weights.calibration(folds, self.weights_.to_numpy())
         if self.calibration_ is not None and self.kind_ != "presence":
@@ -316,7 +323,7 @@ class Ensemble(Model):
         if self.skill_.notna().any():
             weighed = "weighted by their skill on held-out blocks"
         elif isinstance(self.weights, str):
-            weighed = "weighted equally"
+            weighed = "weighted equally" if self.weights_.nunique() == 1 else "with preset weights"
         else:
             weighed = "with the weights given"
         text = f"The ensemble averages its members ({', '.join(self.members_)}), {weighed}"

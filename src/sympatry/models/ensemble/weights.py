@@ -109,10 +109,7 @@ def sampling_error(folds: list[InnerFold], weights: Floats) -> float | None:
 
 
 def shrunk_weights(skill: pd.Series, presences: int, votes: Floats | float = 1.0) -> pd.Series:
-    """Weights that grow with skill, and stay near equal while few records have measured it.
-
-    A member with several `votes` counts as so many members.
-    """
+    """Weights that grow with skill, and stay near the `votes` while few records measure it."""
     trust, votes = presences / (presences + HALF_TRUST_PRESENCES), votes * np.ones(len(skill))
     earned = softmax(skill.fillna(0).to_numpy() / SKILL_PER_E_FOLD + np.log(votes))
     return pd.Series(trust * earned + (1 - trust) * votes / np.sum(votes), index=skill.index)
