@@ -14,19 +14,11 @@ from sympatry.data.survey import Sample
 from sympatry.evaluate.importance import permutation_importance, response_curves
 from sympatry.evaluate.metrics import Values
 from sympatry.evaluate.novelty import Novelty
-from sympatry.maps.projection import interval_factor
+from sympatry.maps.projection import Mappable, interval_factor
 
 REFIT_STRIDE = 3  # a refit is asked at every third step of a curve, the last among them
 _FEWEST_REFITS = 3
 _MADE_UP_SITES = 2000
-
-
-class Explainable(Protocol):
-    """What is needed of a fitted `Model` of one species."""
-
-    species_: list[str]
-
-    def suitability(self, places: Places) -> dict[str, Values]: ...
 
 
 class FoldCurves(Protocol):
@@ -37,7 +29,7 @@ class FoldCurves(Protocol):
 
 
 def curves_of(
-    model: Explainable, predictors: Sequence[Predictor], sample: Sample, stride: int = 1
+    model: Mappable, predictors: Sequence[Predictor], sample: Sample, stride: int = 1
 ) -> pd.DataFrame:
     """Rows of the "response_curves" table, at the presences of a sample."""
     if not predictors:
@@ -52,7 +44,7 @@ def curves_of(
     return curves.assign(species=model.species_[0])
 
 
-def curves_without_records(model: Explainable, spread: Novelty, crs: CRS | None) -> pd.DataFrame:
+def curves_without_records(model: Mappable, spread: Novelty, crs: CRS | None) -> pd.DataFrame:
     """For a model that was saved with no curves, but with the `spread` of each predictor.
 
     Sites are made up from that, and some are drawn by their suitability to stand in for presences.
@@ -71,7 +63,7 @@ def curves_without_records(model: Explainable, spread: Novelty, crs: CRS | None)
 
 
 def importance_of(
-    model: Explainable, predictors: Sequence[Predictor], sample: Sample, seed: int
+    model: Mappable, predictors: Sequence[Predictor], sample: Sample, seed: int
 ) -> pd.DataFrame:
     """Rows of the "importance" table, from shuffling each predictor within a sample."""
     if not predictors:
@@ -113,7 +105,7 @@ def _complete(sample: Sample, predictors: Sequence[Predictor]) -> tuple[Sample, 
 
 
 def predict_altered(
-    model: Explainable, points: Places, altered: pd.DataFrame, rows: NDArray[np.intp]
+    model: Mappable, points: Places, altered: pd.DataFrame, rows: NDArray[np.intp]
 ) -> Values:
     """Suitability at `points[rows]`, were their predictors those of `altered`."""
     time = None if points.time is None else points.time[rows]

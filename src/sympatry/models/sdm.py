@@ -28,7 +28,7 @@ from sympatry.maxent import MaxEnt
 from sympatry.models import adapters
 from sympatry.models.base import Model, require_records
 from sympatry.models.explain import curves_of, importance_of, importance_rows
-from sympatry.models.needs import Needs
+from sympatry.models.needs import Needs, named_layers
 from sympatry.models.repeat_visits import (
     are_visits,
     fits_occupancy,
@@ -245,7 +245,7 @@ class SDM(TabularModel):
         named = self.predictors
         if named is None and getattr(self.estimator, "formula", None):
             named = adapters.required_columns(self.estimator, list(available))
-        return self._layers_among(available, named)
+        return named_layers(named, *self._auxiliary())(available)
 
     def _auxiliary(self) -> list[str]:
         return self._columns_of(self.estimator)

@@ -17,7 +17,6 @@ from sympatry.evaluate.metrics import Values
 from sympatry.evaluate.novelty import Novelty
 from sympatry.maps.projection import Maps
 from sympatry.models.base import Model
-from sympatry.models.needs import named_layers
 
 NOVELTY_KINDS = ("novelty", "dissimilar")
 
@@ -52,9 +51,6 @@ class TabularModel(Model):
             for key in survey.predictors
             if name_of(key) not in aside and (wanted is None or name_of(key) in wanted)
         ]
-
-    def _layers_among(self, available: Sequence[str], named: Sequence[str] | None) -> list[str]:
-        return named_layers(named, *self._auxiliary())(available)
 
     def _screen(
         self,

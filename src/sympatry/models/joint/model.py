@@ -27,7 +27,7 @@ from sympatry.models.base import MIN_RECORDS
 from sympatry.models.explain import importance_rows
 from sympatry.models.joint.fit import JointFit
 from sympatry.models.joint.sites import require_manageable, site_table
-from sympatry.models.needs import Needs
+from sympatry.models.needs import Needs, named_layers
 from sympatry.models.tabular import NOVELTY_KINDS, TabularModel, spread
 
 _FITS_PER_SPECIES = 3.0  # in the work of a default MaxEnt
@@ -111,7 +111,7 @@ class Joint(TabularModel):
         return species
 
     def needs(self) -> Needs:
-        layers = partial(self._layers_among, named=self.predictors)
+        layers = named_layers(self.predictors)
         return Needs(
             layers=layers, other_species=True, together=True, tabular=True, cost=_FITS_PER_SPECIES
         )
