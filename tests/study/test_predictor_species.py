@@ -89,3 +89,10 @@ def test_a_doubtful_column_in_a_long_table_is_a_question_that_can_be_answered(st
     assert (listed == 1).all(axis=None)
     misused = sy.Study.read(study).updated({"predictor_species": {"response": "flag"}})
     assert "Only a long table" in str(misused.check().problems[0])
+
+
+def test_check_estimates_a_study_that_has_no_models(study):
+    few = sy.Study.read(study)
+    many = few.updated({"predictor_species": {"splits": 6000}})
+    assert 0 < 10 * few.check().estimate.work_seconds < many.check().estimate.work_seconds
+    assert "Estimated time" in sy.check(study)

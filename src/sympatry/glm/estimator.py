@@ -76,7 +76,7 @@ class GLM(BaseEstimator):
     """
 
     family_: str
-    overhead = 0.0
+    overhead, growth = 1.5, 0.0
     is_logistic = True  # on presences, whatever they are compared with
 
     def __init__(

@@ -89,6 +89,8 @@ class INLA(Predicting, BaseEstimator):
     family_ : the family that was used.
     """
 
+    overhead, growth = 8.0, 0.4
+
     def __init__(
         self,
         family: Annotated[str, KNOWN_FAMILIES] = "auto",

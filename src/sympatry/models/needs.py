@@ -47,6 +47,8 @@ class Needs:
         Rough work of one fit that grows with its table, with a default MaxEnt as 1.
     overhead
         Further work, in the same unit, on meshes or trees. It slows a map too.
+    growth
+        The power of the number of records by which that overhead grows.
     by_occasion
         Whether each occasion of the records adds to that overhead.
     """
@@ -59,6 +61,7 @@ class Needs:
     )
     cost: float = 1.0
     overhead: float = 0.0
+    growth: float = 0.5
     by_occasion: bool = False
     combines_sources: bool = False
     occupancy: Callable[[Records], bool] = lambda records: False
@@ -89,6 +92,7 @@ class Needs:
             surveys={key: make for own in parts for key, make in own.surveys.items()},
             cost=sum(own.cost for own in parts),
             overhead=sum(own.overhead for own in parts),
+            growth=max(own.growth for own in parts),
             by_occasion=any(own.by_occasion for own in parts),
             occupancy=lambda records: all(own.occupancy(records) for own in parts),
             models=models,

@@ -23,7 +23,7 @@ class PerOccasion(BaseEstimator):
     it (the first, before them all), and without a time by the last.
     """
 
-    by_occasion = True
+    overhead, growth, by_occasion = 8.0, 0.4, True
 
     def __init__(self, each: BaseEstimator) -> None:
         self.each = each

@@ -51,7 +51,7 @@ from sympatry.models.user_trees import is_trees
 
 TUNINGS = ("aicc", "cv")
 TUNING_FOLDS = 4
-_OVERHEAD = 20.0  # of a field or a forest, in fits of MaxEnt
+_OVERHEAD, _GROWTH = 22.0, 1.0  # of a forest, which any unknown estimator is taken for
 
 
 @storable(
@@ -121,13 +121,14 @@ class SDM(TabularModel):
         return species
 
     def needs(self) -> Needs:
-        fits = {False: 1, "cv": 40}.get(self.tune, 4)
+        fits = {False: 1, "cv": 8}.get(self.tune, 2.5)
         estimator = MaxEnt() if self.estimator is None else self.estimator
         return Needs(
             frozenset(self._auxiliary()),
             self._layers_needed,
             cost=fits,
             overhead=fits * getattr(estimator, "overhead", _OVERHEAD),
+            growth=getattr(estimator, "growth", _GROWTH),
             by_occasion=getattr(estimator, "by_occasion", False),
             combines_sources=hasattr(estimator, "for_sources"),
             occupancy=partial(fits_occupancy, estimator),

@@ -42,7 +42,7 @@ class Check:
     tables
         How each input was read, as in the results folder.
     estimate
-        What fitting and mapping would take, if there are models and no problems.
+        What a run would take, if there are no problems.
     """
 
     problems: tuple[InputError, ...]
@@ -63,10 +63,14 @@ class Check:
             check.tables = reading_tables(inputs)
         except InputError as problem:  # a layer's values are damaged, which may be known already
             check.problems = check.problems or (problem,)
-        if not check.problems and inputs.context.survey is not None:
-            check.records, check.estimate = inputs.context.accounted(), estimated(inputs)
-            check._lines += [*_data(inputs, check.tables), *_costs(check.estimate)]
+        if check.problems:
+            return check
+        if inputs.context.survey is not None:
+            check.records, check._lines = inputs.context.accounted(), _data(inputs, check.tables)
         check._lines += [f"Analysis: {name}" for name in inputs.analyses]
+        if inputs.context.survey is not None or inputs.analyses:
+            check.estimate = estimated(inputs)
+            check._lines += _costs(check.estimate)
         return check
 
     def summary(self) -> str:

@@ -139,7 +139,8 @@ class Chain(LevelModel):
             surveys={
                 (f"Level {own.name!r}", own.records): self.at(own.name).survey for own in levels
             },
-            cost=inner.cost + radii,
+            cost=inner.cost + 0.7 * radii,
+            overhead=inner.overhead + radii,
         )
 
     def check(self, survey: Survey, species: Sequence[str]) -> Sequence[str]:

@@ -115,7 +115,7 @@ class Ensemble(Model):
     def needs(self) -> Needs:
         effort = as_list(self.effort)
         default = Needs(
-            frozenset(effort), named_layers(self.predictors, *effort), cost=2.0, overhead=7.0
+            frozenset(effort), named_layers(self.predictors, *effort), cost=1.0, overhead=2.5
         )
         once = default if self.members is None else Needs.of(named(self.members).values())
         tabular = all(member.needs().tabular for member in once.models)

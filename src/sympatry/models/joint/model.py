@@ -30,8 +30,6 @@ from sympatry.models.joint.sites import require_manageable, site_table
 from sympatry.models.needs import Needs, named_layers
 from sympatry.models.tabular import NOVELTY_KINDS, TabularModel, spread
 
-_FITS_PER_SPECIES = 3.0  # in the work of a default MaxEnt
-
 
 @storable("models.Joint", holds="community_ kind_ predictors_ dropped_ novelty_ fit_ scales_ crs_")
 class Joint(TabularModel):
@@ -113,7 +111,7 @@ class Joint(TabularModel):
     def needs(self) -> Needs:
         layers = named_layers(self.predictors)
         return Needs(
-            layers=layers, other_species=True, together=True, tabular=True, cost=_FITS_PER_SPECIES
+            layers=layers, other_species=True, together=True, tabular=True, cost=0.3, overhead=1.2
         )
 
     def intensity(self, sample: Sample, species: str) -> Floats:

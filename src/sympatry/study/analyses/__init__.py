@@ -32,6 +32,10 @@ class Analysis(Section):
     def tasks(self, reader: Reader, context: Context) -> Mapping[str, Task | FitTask]:
         """Read and check the inputs, then name the independent pieces of work."""
 
+    def seconds(self, tasks: Mapping[str, Task | FitTask]) -> float:
+        """Roughly what they take on one core."""
+        return float(len(tasks))
+
 
 def names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__)]

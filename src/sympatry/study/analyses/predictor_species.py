@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 from pydantic import Field
@@ -11,12 +12,13 @@ from sympatry.analysis import predictor_species
 from sympatry.analysis.predictor_species.analysis import Inputs
 from sympatry.analysis.predictor_species.guides import Limits
 from sympatry.analysis.predictor_species.inputs import NewSites
+from sympatry.analysis.predictor_species.joint import joint_splits
 from sympatry.analysis.predictor_species.survey_lists import rank_sites
 from sympatry.core.errors import refusals_in
 from sympatry.core.notes import Code
 from sympatry.core.tables import Tables
 from sympatry.data.community import read_community
-from sympatry.study.analyses import Analysis, Task
+from sympatry.study.analyses import Analysis, FitTask, Task
 from sympatry.study.config.section import Section, Several, arguments, keys_of
 from sympatry.study.context import Context
 from sympatry.study.reader import Reader
@@ -99,6 +101,14 @@ class Settings(Analysis, WithSpeciesTable):
                     seen = observed and sites.community(observed, gaps=True)
                     new = census.new_sites(reader.file(sites.environment), seen)
         return {NAME: _Run(inputs, asked, new)}
+
+    def seconds(self, tasks: Mapping[str, Task | FitTask]) -> float:
+        """Measured on 54 species at 56 sites, with 4 conditions, and at ten times each."""
+        inputs = cast(_Run, tasks[NAME]).inputs
+        sites, settings = inputs.census.arrays(), inputs.settings
+        each = 0.002 * settings.splits + 0.13 * joint_splits(sites, settings)
+        size = (sites.abundance.size / 3000) ** 0.4 * (sites.table.shape[1] / 4) ** 0.3
+        return len(settings.train_fractions) * each * size
 
 
 @dataclass(frozen=True, eq=False)
