@@ -42,7 +42,8 @@ class Propagation(Laplace):
         """η near the mode of x, and the factors that expand the likelihood there."""
         origin = np.zeros(self.system.layout.size)
         _, eta, terms, _, step = self._mode([origin], self.parameters(theta), _START_DECREMENT)
-        along, factors = self.system.spread(step), np.zeros((4, len(eta)))
+        along = self.system.spread(step)
+        factors = np.zeros((1 + (BEND if self.likelihood.repeat_visits else CURVATURE), len(eta)))
         factors[[SLOPE, CURVATURE]] = terms[1] + terms[2] * along, -terms[2]
         for part, rows in self.likelihood.repeat_visits:
             factors[LINK, rows][part.sites :] = 1 / np.bincount(part.site)[part.site]
@@ -90,6 +91,8 @@ class Propagation(Laplace):
 
     def _spreads(self, variance: Floats, factors: Floats) -> Floats:
         """See `Occupancy.matched`."""
+        if not self.likelihood.repeat_visits:
+            return variance[None]
         spreads = np.pad(variance[None], ((0, 2), (0, 0)))
         for part, rows in self.likelihood.repeat_visits:
             sites, visits = slice(rows.start, at := rows.start + part.sites), slice(at, rows.stop)

@@ -85,11 +85,11 @@ class Likelihood:
         return out
 
     def matched(self, eta: Floats, spreads: Floats, factors: Floats, parameter: float) -> Floats:
-        """(5, n): the factors that give η its tilted moments, and last the log of the total.
+        """The factors that give η its tilted moments, and in a last row the log of the total.
 
         The first row of `spreads` is η's variance.
         """
-        sd, out = np.sqrt(spreads[0]), np.zeros((5, len(eta)))
+        sd, out = np.sqrt(spreads[0]), np.zeros((len(factors) + 1, len(eta)))
         out[-1], shift, spread = self.tilted(eta, sd, factors, parameter)
         out[SLOPE] = factors[SLOPE] + shift / (spread * sd)
         out[CURVATURE] = factors[CURVATURE] + (1 / spread - 1) / spreads[0]
