@@ -13,7 +13,7 @@ from sympatry import simulate
 
 # species, records of each, copies of the landscape across and down, jobs
 CASES = {
-    "cores": [(species, 100, 1, 1, jobs) for species in (100, 300) for jobs in (1, 2)],
+    "cores": [(species, 100, 1, 1, jobs) for species in (40, 100, 300) for jobs in (1, 2)],
     "species": [(10, 100, 1, 1, 2), (1000, 100, 1, 1, 2)],
     "records": [(10, 1000, 1, 1, 2), (10, 10_000, 1, 1, 2)],
     "cells": [(10, 100, 5, 4, 2), (10, 100, 20, 10, 2)],

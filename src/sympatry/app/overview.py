@@ -56,8 +56,8 @@ def overview(study: Study, check: Check) -> dict[str, object]:
 
 
 def shortened(study: Study, message: str) -> str:
-    """Paths as the study names them, but for a folder that is to be typed after --read."""
-    return message if "--read" in message else message.replace(f"{study.folder}{os.sep}", "")
+    """With paths as the study names them."""
+    return message.replace(f"{study.folder}{os.sep}", "")
 
 
 def _columns(study: Study, section: object, records: Records | None) -> list[dict[str, object]]:
