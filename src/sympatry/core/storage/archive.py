@@ -48,8 +48,7 @@ def load(path: PathLike) -> Any:
         ) from fault
 
 
-def _opened(path: Path) -> Any:
-    from sympatry.core.storage import format1
+def _opened(path: Path) -> object:
     from sympatry.core.storage.values import Decoder
 
     allowance = Allowance(path)
@@ -65,11 +64,11 @@ def _opened(path: Path) -> Any:
     if manifest.get("sha256") != _digest(content, members.values()):
         raise InputError("it is damaged, or was changed after it was saved. Fit it again")
     if manifest["format"] == 1:
-        content = format1.migrated(content)
+        content = {"value": content, "versions": {}}  # every class at version 1
     return Decoder(members, content["versions"], allowance).decode(content["value"])
 
 
-def _digest(content: Any, members: Iterable[bytes]) -> str:
+def _digest(content: object, members: Iterable[bytes]) -> str:
     """A checksum that does not depend on the members' order or on the manifest's spacing."""
     parts = sorted(hashlib.sha256(data).hexdigest() for data in members)
     return hashlib.sha256(json.dumps([content, parts], sort_keys=True).encode()).hexdigest()

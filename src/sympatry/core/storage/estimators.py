@@ -1,19 +1,17 @@
 """Users' scikit-learn estimators: which may be saved, and what they must hold to be opened."""
 
 import tomllib
-from collections.abc import Callable
 from importlib import import_module
 from importlib.resources import files
 from inspect import Parameter, signature
-from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
 from sympatry.core.errors import InputError
 from sympatry.core.storage.declarations import State
-from sympatry.core.storage.trees import SavedTrees, saved_trees
+from sympatry.core.storage.trees import Opener, SavedTrees, saved_trees
 
 _TRUSTED = tomllib.loads(files(__package__).joinpath("trusted.toml").read_text(encoding="utf-8"))
 TREES, _CLASSES, SETTINGS = (
@@ -28,7 +26,7 @@ _LEFT_OUT = (
 )
 
 
-def trusted(name: str, among: dict[str, str]) -> Any:
+def trusted(name: str, among: dict[str, str]) -> type:
     if name not in among:
         raise InputError(
             f"it holds {name!r}, which is not among the parts of scikit-learn that are known to be "
@@ -37,7 +35,7 @@ def trusted(name: str, among: dict[str, str]) -> Any:
     return getattr(import_module(among[name]), name)
 
 
-def name_among(named: Any, among: dict[str, str]) -> str | None:
+def name_among(named: object, among: dict[str, str]) -> str | None:
     name = getattr(named, "__name__", None)
     return name if name in among and trusted(name, among) is named else None
 
@@ -51,13 +49,13 @@ def holds_trees(name: str, state: State) -> bool:
     return name in TREES and "n_features_in_" in state
 
 
-def as_trees(name: str, state: State, opened: Callable[[Any], Any] = lambda own: own) -> SavedTrees:
+def as_trees(name: str, state: State, opened: Opener = lambda own: own) -> SavedTrees:
     parameters = signature(trusted(name, TREES)).parameters
     settings = {key: opened(value) for key, value in kept(state).items() if key in parameters}
     return saved_trees(rebuilt(name, settings), state, opened)
 
 
-def rebuilt(name: str, state: State) -> Any:
+def rebuilt(name: str, state: State) -> BaseEstimator:
     """An estimator from its state. Settings that scikit-learn has added since are defaults."""
     cls = trusted(name, CLASSES)
     defaults = {
@@ -70,7 +68,7 @@ def rebuilt(name: str, state: State) -> Any:
         return cls(**{key: state[key] for key in defaults})
     if hidden := [key for key in state if hasattr(cls, key) and key not in defaults]:
         raise InputError(f"its {name} replaces {hidden[0]!r}, which belongs to the class")
-    estimator = object.__new__(cls)
+    estimator: BaseEstimator = object.__new__(cls)
     vars(estimator).update(state)
     if "_fit_X" in state:
         _index_neighbours(estimator)
@@ -85,7 +83,7 @@ def rebuilt(name: str, state: State) -> Any:
     return estimator
 
 
-def _index_neighbours(estimator: Any) -> None:
+def _index_neighbours(estimator: BaseEstimator) -> None:
     """Fitting again builds the search tree, and lets scikit-learn check the rest."""
     names, answers = vars(estimator).get("feature_names_in_"), vars(estimator).get("_y")
     estimator.fit(
@@ -95,7 +93,7 @@ def _index_neighbours(estimator: Any) -> None:
         estimator.feature_names_in_ = names
 
 
-def _has_sound_vectors(machine: Any) -> bool:
+def _has_sound_vectors(machine: BaseEstimator) -> bool:
     """libsvm trusts every size that it is given."""
     counts, weights, vectors = machine._n_support, machine._dual_coef_, len(machine.support_)
     classes = len(counts) if is_classifier(machine) else 2

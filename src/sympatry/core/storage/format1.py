@@ -12,16 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from sympatry.core.storage import estimators
+from sympatry.core.storage.declarations import State
 from sympatry.core.storage.members import Allowance, array_from
 
 Node = dict[str, Any]
 
 
-def migrated(content: Any) -> dict[str, Any]:
-    return {"value": content, "versions": {}}
-
-
-def estimator_from(data: bytes, allowance: Allowance) -> Any:
+def estimator_from(data: bytes, allowance: Allowance) -> object:
     members = allowance.unpack(data)
     return _Reader(members, allowance).read(json.loads(members["schema.json"]))
 
@@ -33,7 +30,7 @@ class _Unbuilt:
     reader: "_Reader"
     node: Node
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         parts = self.node["content"]["content"]
         return {key: self.reader.read(part, build=False) for key, part in parts.items()}
 
@@ -75,7 +72,7 @@ class _Reader:
                 return estimators.trusted(node["__class__"], estimators.SETTINGS)
         return self._estimator(node)
 
-    def _estimator(self, node: Node) -> Any:
+    def _estimator(self, node: Node) -> object:
         name = node["__class__"]
         estimators.trusted(name, estimators.CLASSES)
         parts = node["content"]["content"]
@@ -97,7 +94,7 @@ class _Reader:
         self.used.add(name)
         return self.members[name]
 
-    def _sparse(self, data: bytes) -> Any:
+    def _sparse(self, data: bytes) -> sparse.sparray:
         parts = {name[:-4]: array_from(own) for name, own in self.allowance.unpack(data).items()}
         kind = {b"csr": sparse.csr_array, b"csc": sparse.csc_array}[parts["format"].item()]
         matrix = kind((parts["data"], parts["indices"], parts["indptr"]), tuple(parts["shape"]))

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse, spmatrix
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import Tags, get_tags
@@ -19,6 +18,7 @@ from sympatry.core.geo import Floats
 from sympatry.core.storage.declarations import State, storable
 
 Nodes = NDArray[np.uint32]
+Opener = Callable[[object], object]
 
 MEAN = "mean"
 DAMAGED = "the saved trees are damaged. Fit the model again"
@@ -42,7 +42,7 @@ class SavedTrees(BaseEstimator):
     def __init__(self, estimator: BaseEstimator) -> None:
         self.estimator = estimator
 
-    def fit(self, X: ArrayLike, y: ArrayLike, **options: Any) -> BaseEstimator:
+    def fit(self, X: ArrayLike, y: ArrayLike, **options: object) -> BaseEstimator:
         """A newly fitted copy of the original."""
         return clone(self.estimator).fit(X, y, **options)
 
@@ -72,7 +72,7 @@ class SavedTrees(BaseEstimator):
         return _one_or_many(np.column_stack(leaves) - self.roots_).astype(np.intp)
 
     @available_if(lambda self: hasattr(self, "one_hot_encoder_"))
-    def transform(self, X: ArrayLike) -> Any:
+    def transform(self, X: ArrayLike) -> spmatrix:
         return self.one_hot_encoder_.transform(self.apply(X).reshape(-1, len(self.roots_)))
 
     def check_loaded(self) -> None:
@@ -101,8 +101,8 @@ class SavedTrees(BaseEstimator):
         given = rows[:, : self.n_features_in_].astype(self.precision_)
         return totals + _start(self.start_, given, self.link_)
 
-    def _rows(self, X: Any) -> Floats:
-        given = X.toarray() if issparse(X) else X
+    def _rows(self, X: ArrayLike) -> Floats:
+        given = csr_array(X).toarray() if issparse(X) else X
         rounded = validate_data(
             self, given, reset=False, dtype=self.precision_, ensure_all_finite="allow-nan"
         )
@@ -156,7 +156,7 @@ class _Tree:
 
 
 def saved_trees(
-    original: BaseEstimator, state: State, opened: Callable[[Any], Any] = lambda value: value
+    original: BaseEstimator, state: State, opened: Opener = lambda value: value
 ) -> SavedTrees:
     """From the state of a fitted model. `opened` builds those of its parts that are still inert."""
     saved, width = SavedTrees(original), state["n_features_in_"]
@@ -234,7 +234,7 @@ def _grown(estimator: State) -> _Tree:
     )
 
 
-def _binned(predictor: Any) -> _Tree:
+def _binned(predictor: BaseEstimator) -> _Tree:
     nodes = predictor.__getstate__()["nodes"]
     if nodes["is_categorical"].any():
         raise InputError("its trees split on classes. Give each class a 0/1 column instead")
@@ -257,7 +257,7 @@ def _by_output(stages: list[list[_Tree]], rate: float) -> list[_Tree]:
     return [tree for stage in stages for tree in stage]
 
 
-def _start(model: Any, rows: Floats, link: str) -> Floats:
+def _start(model: BaseEstimator, rows: Floats, link: str) -> Floats:
     """The first model's predictions, on the scale on which boosting adds to them."""
     if link == "identity":
         return np.reshape(model.predict(rows), (len(rows), 1))

@@ -9,7 +9,14 @@ import pandas as pd
 
 from sympatry.core.errors import InputError
 from sympatry.core.storage import estimators, format1
-from sympatry.core.storage.declarations import DECLARED, class_named, lineage, state_of, upgraded
+from sympatry.core.storage.declarations import (
+    DECLARED,
+    State,
+    class_named,
+    lineage,
+    state_of,
+    upgraded,
+)
 from sympatry.core.storage.members import Allowance, array_from
 
 _OBJECT_BYTES = 40
@@ -21,7 +28,7 @@ class Encoder:
         self.versions: dict[str, int] = {}
         self.objects: dict[int, tuple[int, object]] = {}  # held, so that no id is used twice
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: object) -> object:
         if isinstance(value, np.number | np.bool_ | np.str_):
             return value.item()
         if isinstance(value, np.random.RandomState):  # only a further fit would draw from it
@@ -33,7 +40,7 @@ class Encoder:
         tag, content = self._tagged(value)
         return {tag: content}
 
-    def _tagged(self, value: Any) -> tuple[str, Any]:
+    def _tagged(self, value: object) -> tuple[str, object]:
         if id(value) in self.objects:
             return "same", self.objects[id(value)][0]
         if type(value) in DECLARED:
@@ -62,14 +69,14 @@ class Encoder:
             return "categorical", self.encode([value.codes, value.categories, value.ordered])
         return self._library_object(value)
 
-    def _object(self, value: object, stands_for: object) -> tuple[str, Any]:
+    def _object(self, value: object, stands_for: object) -> tuple[str, object]:
         self.objects[id(stands_for)] = len(self.objects), stands_for
         cls: type = type(value)
         self.versions |= {own.name: own.version for own in lineage(cls)}
         state = {key: self.encode(item) for key, item in state_of(value).items()}
         return "object", [DECLARED[cls].name, state]
 
-    def _library_object(self, value: Any) -> tuple[str, Any]:
+    def _library_object(self, value: Any) -> tuple[str, object]:
         library = type(value).__module__.split(".")[0]
         if library == "pyproj":
             return "crs", value.to_wkt()
@@ -102,7 +109,7 @@ class Encoder:
         return name
 
 
-def _values(column: "pd.Series | pd.Index") -> Any:
+def _values(column: "pd.Series | pd.Index") -> object:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.array
     if isinstance(column.dtype, np.dtype):
@@ -131,7 +138,7 @@ class Decoder:
             raise ValueError(f"a {tag} holds no list")
         return self._rebuild(tag, self.decode(content))
 
-    def _rebuild(self, tag: str, content: Any) -> Any:
+    def _rebuild(self, tag: str, content: Any) -> object:
         match tag:
             case "same":
                 return self.objects[content]
@@ -182,7 +189,7 @@ class Decoder:
                 return format1.estimator_from(self.members.pop(content[0]), self.allowance)
         raise InputError(f"it holds a value of the unknown kind {tag!r}")
 
-    def _object(self, name: str, state: dict[str, Any]) -> object:
+    def _object(self, name: str, state: State) -> object:
         cls = class_named(name)
         instance: object = object.__new__(cls)
         self.objects.append(instance)
@@ -193,7 +200,7 @@ class Decoder:
         return instance
 
 
-def _count(nested: Any) -> int:
+def _count(nested: object) -> int:
     """How many values lie in the arrays among nested lists."""
     if isinstance(nested, list | tuple):
         return sum(map(_count, nested))

@@ -108,8 +108,6 @@ def _best_split(
     """
     count, width = len(rows), len(table)
     padded = -(-count // _LANES) * _LANES
-    for i in range(_LANES):  # no cut has a zero beyond it
-        x[np.uint64(padded - _LANES + i)] = 0
     best, found, any_varied = -1.0, (-1, 0), False
     for tried in range(width):
         if tried >= limits.columns and any_varied:
@@ -117,10 +115,15 @@ def _best_split(
         pick = tried + int(np.random.random() * (width - tried))  # noqa: NPY002
         column = shuffled[pick]
         shuffled[pick], shuffled[tried] = shuffled[tried], column
-        low, high = np.uint8(255), np.uint8(0)
         for i in range(count):
-            x[i] = value = table[column, rows[i]]
-            low, high = min(low, value), max(high, value)
+            x[i] = table[column, rows[i]]
+        low = high = x[0]
+        for i in range(_LANES):
+            x[np.uint64(count + i)] = low
+        for i in range(padded):
+            low, high = np.uint8(min(low, x[i])), np.uint8(max(high, x[i]))
+        for i in range(_LANES):  # no cut has a zero beyond it
+            x[np.uint64(count + i)] = 0
         if low == high:
             continue
         any_varied, start = True, np.random.random()  # noqa: NPY002
