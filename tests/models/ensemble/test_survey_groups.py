@@ -53,7 +53,7 @@ def test_the_ensemble_ignores_another_survey_and_says_so():
         sy.Ensemble(weights="equal").fit(own, species="Bird 0") for own in (mixed, alone)
     )
     pd.testing.assert_frame_equal(found.predict(birds), told.predict(birds))
-    assert "8 species that share sites" in found.summary(mixed)
+    assert "8 species that share sites" in " ".join(found.tables(mixed)["notes"]["text"])
 
 
 def test_withheld_records_do_not_decide_the_split():

@@ -22,7 +22,7 @@ def write(section: Section, results: Results) -> None:
         if own["inner_auc"].notna().any():
             text += (
                 ", weighted by their AUC on spatial blocks within the training data, with "
-                "shrinkage toward equal weights"
+                "shrinkage toward preset weights"
             )
         section.method(text + ".")
     section.odmap("Algorithms", "Model averaging", "An ensemble was fitted.")
