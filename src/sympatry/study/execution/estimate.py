@@ -12,8 +12,8 @@ from sympatry.study.inputs import Inputs
 
 # Measured on one core by benchmarks/wide_studies.py and growth.py, which print both figures.
 # A fit is that of a default MaxEnt, to a table of 10,000 rows and 8 predictors.
-START_SECONDS = 2.5
-SECONDS_PER_FIT = 0.035
+START_SECONDS = 2.3
+SECONDS_PER_FIT = 0.03
 SECONDS_PER_EXPLANATION = 0.15
 SECONDS_PER_ACCOUNT, MOST_SECONDS_OF_ACCOUNTS = 0.5, 2.5  # those of many species are brief
 SECONDS_PER_MAP = 0.05
@@ -75,6 +75,6 @@ def _work(needs: Needs, survey: Survey, width: float) -> float:
     classes = sum(len(own.categories) for own in columns if isinstance(own, pd.Categorical))
     load = max(records / 2000, 1) ** needs.growth * max(width + (classes - 5) / 16, 1) ** 0.5
     if needs.by_occasion and times is not None and len(np.unique(np.floor(times))) > 1:
-        load *= 5
+        load *= 4.5
     load *= len(sources) ** 3  # each has a field, and each fold is also fitted without each
     return needs.cost * max(rows / 10_000, 0.5) * width + needs.overhead * load
