@@ -15,6 +15,7 @@ from sympatry.core.errors import FitError, InputError
 from sympatry.core.geo import EARTH_RADIUS_KM
 from sympatry.inla import AR1, IID, INLA, Matern, Mesh, Smooth
 from sympatry.inla.inference import fitting
+from sympatry.inla.inference.laplace import Laplace
 from sympatry.inla.places import Rows
 
 COARSE = {"field": Matern(max_edge=10)}
@@ -377,6 +378,19 @@ def test_a_planar_mesh_is_read_as_degrees_only_if_it_fits_them(binary):
     assert INLA(terms={"f": Matern(Mesh.around(points, 0.2))}).fit(X, y).meshes_["f"].lonlat
     with pytest.raises(InputError, match="lonlat=True"):
         INLA(terms={"f": Matern(Mesh.around(points, 10))}).fit(X, y)
+
+
+def test_a_search_gets_past_a_point_whose_value_was_computed_too_high(binary, monkeypatch):
+    expected, exact = INLA(terms=COARSE).fit(*binary).hyperparameters_, Laplace.at
+
+    def flattered_at_the_start(laplace, theta, near, *settings, **named):
+        point = exact(laplace, theta, near, *settings, **named)
+        point.value += 100 * (near is None)
+        return point
+
+    monkeypatch.setattr(Laplace, "at", flattered_at_the_start)
+    found = INLA(terms=COARSE).fit(*binary).hyperparameters_
+    np.testing.assert_allclose(found, expected, rtol=0.03)
 
 
 def test_a_search_that_stops_short_of_the_mode_is_resumed(binary, monkeypatch):

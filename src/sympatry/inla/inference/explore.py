@@ -59,15 +59,16 @@ def find_mode(laplace: Laplace, start: Floats, within_sds: float) -> list[Point]
 
 def _higher(laplace: Laplace, point: Point, step: Floats, tolerance: float) -> Point:
     reason = "no step improves the hyperparameters, though they are not at a mode"
-    for _ in range(10):
+    for cuts in range(10):
         try:
             tried = laplace.at(point.theta + step, point, tolerance)
         except Breakdown as fault:
             reason = str(fault)
         else:
-            # Values are a little noisy, so a slope that has not turned much is proof enough.
+            # Values are a little noisy, so a slope that has not turned much is proof enough. The
+            # shorter the step, the surer that proof, and the likelier that `point` was flattered.
             rising = (tried.gradient + point.gradient) @ step > 0
-            if tried.value > point.value - (0.05 if rising else 0.0):
+            if tried.value > point.value - (0.05 * 3**cuts if rising else 0.0):
                 return tried
         step = step / 3
     raise Breakdown(reason)
