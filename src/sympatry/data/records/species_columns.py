@@ -18,7 +18,7 @@ _OF_SITES = re.compile(
     r"index|rows?|x1|group|fold|block|split|train(?:ing)?|test|weight|effort|visit|rep|replicate"
     r"|season|hours?|minutes?|sex|age|elev(?:ation)?|depth|alt(?:itude)?|slope|aspect|area|verified"
     r"|checked|valid(?:ated)?|native|bio\d+|country|region|habitat|source|town|village"
-    r"|place(?:name)?"
+    r"|place(?:name)?|countrycode|state(?:province)?|quadrant|(?:life)?stage|landcover|subspecies"
 )
 _TALLY = re.compile(
     r"(?:grand|row)?totals?|sum|total(?:abundance|count|cover)|(?:species)?richness|no|males?"
@@ -220,9 +220,10 @@ def _is_flag(column: str, labels: Collection[str]) -> bool:
         return True
     if _describes_sites(column):
         return False
-    # One word is a bare no, or repeats the heading, as "obecny" does under "obecność".
-    heading = columns.heading_key(column)
-    if any(_NO.fullmatch(word) or (word[4:] and word[:5] == heading[:5]) for word in words):
+    # One word alone repeats the heading, as "obecny" does under "obecność", or is a bare no.
+    start = columns.heading_key(column)[:5]
+    echoes = [own for own in labels if start[4:] and columns.folded(own).startswith(start)]
+    if (len(echoes) == 1 and echoes[0].isalpha()) or any(map(_NO.fullmatch, words)):
         return True
     return any(_are_opposed(*pair) for pair in combinations(labels, 2))
 
