@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sympatry.core import storage
 from sympatry.core.errors import InputError
+from sympatry.glm import GLM
 from sympatry.maxent import MaxEnt
 
 X, y = simulate(100)
@@ -148,6 +149,7 @@ def test_counts_become_presences_and_continuous_responses_are_refused(model):
         ((X, y[1:]), "400 rows"),
         ((X, y, y), "0 background"),
         ((X, y, -1 + 0 * y), "negative"),
+        ((X, y, ["heavy"] * len(y)), "sample_weight must hold numbers"),
     ],
 )
 def test_bad_training_data_is_explained(arguments, words):
@@ -189,3 +191,11 @@ def test_a_bad_setting_is_named(setting, value):
 def test_bad_data_for_prediction_is_explained(model, table, words):
     with pytest.raises(InputError, match=words):
         model.predict_proba(table)
+
+
+@pytest.mark.parametrize("estimator", [MaxEnt(), GLM()])
+def test_columns_that_are_not_used_may_share_a_name(estimator):
+    fit, spare = estimator.fit(X, y), X[["heat", "rain"]].set_axis(["note", "note"], axis=1)
+    np.testing.assert_array_equal(
+        fit.predict_proba(pd.concat([X, spare], axis=1)), fit.predict_proba(X)
+    )

@@ -22,8 +22,8 @@ def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
             if all(isinstance(name, str) for name in X.columns.tolist())
             else X.rename(columns=str)
         )
-        if frame.columns.has_duplicates:
-            twice = frame.columns[frame.columns.duplicated()].unique()
+        repeated = frame.columns[frame.columns.duplicated()] if frame.columns.has_duplicates else ()
+        if twice := sorted({name for name in repeated if names is None or name in names}):
             raise InputError(f"More than one column is named {listing(twice)}. Rename them.")
         return frame.infer_objects() if np.dtype(object) in frame.dtypes.tolist() else frame
     try:
@@ -41,10 +41,17 @@ def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
     return pd.DataFrame(values, columns=list(names), copy=False).infer_objects()
 
 
+def as_floats(values: ArrayLike, what: str) -> Floats:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as fault:
+        raise InputError(f"{what} must hold numbers only ({fault}).") from None
+
+
 def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(rows)
-    weights = np.array(sample_weight, dtype=np.float64)
+    weights = as_floats(sample_weight, "sample_weight").copy()
     if weights.shape != (rows,) or not np.isfinite(weights).all() or (weights < 0).any():
         raise InputError(f"sample_weight must be {rows} finite numbers, none of them negative.")
     if not weights.any():

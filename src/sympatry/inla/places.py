@@ -10,16 +10,14 @@ from scipy.spatial.distance import pdist
 
 from sympatry.core.errors import InputError, suggestion
 from sympatry.core.geo import EARTH_RADIUS_KM, Floats, on_sphere
+from sympatry.formula import as_floats
 
 _AXES = {False: ["x", "y"], True: ["lon", "lat"]}
 
 
 def numbers(values: ArrayLike, what: str) -> Floats:
     """Finite numbers, or an error that says where they are not."""
-    try:
-        array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as fault:
-        raise InputError(f"{what} must hold numbers ({fault}).") from None
+    array = as_floats(values, what)
     if not np.isfinite(array).all():
         row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
         raise InputError(

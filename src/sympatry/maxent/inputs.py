@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sympatry.core.errors import InputError, listing
 from sympatry.core.geo import Floats
 from sympatry.core.tables import CLASS_CODES
-from sympatry.formula import Table, as_frame, row_weights
+from sympatry.formula import Table, as_floats, as_frame, row_weights
 
 LARGEST_VALUE = 1e60  # the variance of a product is a fourth power, and must stay finite
 
@@ -123,10 +123,7 @@ def category_codes(name: str, column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def read_labels(y: ArrayLike, rows: int, counts: bool = False) -> np.ndarray:
     """Which rows are presences."""
-    try:
-        labels = np.asarray(y, dtype=np.float64)
-    except (TypeError, ValueError) as fault:
-        raise InputError(f"y must hold numbers only ({fault}).") from None
+    labels = as_floats(y, "y")
     if labels.shape not in ((rows,), (rows, 1)):
         raise InputError(f"y has shape {labels.shape}, but needs a value for each of {rows} rows.")
     valid = labels >= 0 if counts else (labels == 0) | (labels == 1)
