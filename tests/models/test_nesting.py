@@ -6,6 +6,7 @@ from detection_cases import visits
 from scipy.special import expit
 
 import sympatry as sy
+from sympatry.models.ensemble import Forest
 from sympatry.models.joint.fit import JointFit
 from sympatry.simulate.associations import associated_community
 
@@ -54,3 +55,36 @@ def test_species_that_share_sites_are_asked_for_at_once(monkeypatch):
     for name, values in together.items():
         alone = model.suitability_of(survey.sample(name).points, name)
         np.testing.assert_allclose(values, alone, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sy.MultiScale(),
+        sy.MultiScale(model=sy.MaxEnt()),
+        sy.Ensemble([sy.MaxEnt(), sy.MultiScale()]),
+    ],
+)
+def test_the_papers_protocols_reach_a_maxent_however_it_is_nested(model):
+    chain = sy.Chain([sy.Level("only", model)], protocol="paper")
+    for nest in chain, sy.Community(model, protocol="paper"):
+        assert {leaf.needs().estimator.output for leaf in nest.leaves()} == {"logistic"}
+    assert {leaf.needs().estimator.output for leaf in model.leaves()} == {"cloglog"}
+
+
+def two_predictors():
+    X = visits(60, 1)[::3].reset_index()
+    records = sy.Records.read(X, response="detected", crs="none", keep=["a", "effort"])
+    return sy.Survey.of(records, predictors=["a", "effort"])
+
+
+def test_an_ensemble_offers_the_null_test_only_its_own_predictors():
+    assert list(sy.Ensemble(predictors=["a"]).sample(two_predictors(), "species").candidates) == [
+        "a"
+    ]
+
+
+def test_the_ensembles_own_trees_give_their_settings_when_alone():
+    survey = two_predictors()
+    settings = sy.SDM(Forest(trees=5)).fit(survey).tables(survey)["settings"]
+    assert dict(settings.to_numpy())["trees"] == "5"

@@ -47,7 +47,7 @@ from sympatry.models.sources import (
 )
 from sympatry.models.tabular import NOVELTY_KINDS, TabularModel, spread
 from sympatry.models.training_rows import training_rows
-from sympatry.models.user_trees import is_trees
+from sympatry.models.user_trees import PoissonBoosting, is_trees
 
 TUNINGS = ("aicc", "cv")
 TUNING_FOLDS = 4
@@ -302,7 +302,8 @@ class SDM(TabularModel):
         }
 
     def _settings(self) -> dict[str, str]:
-        estimator = getattr(self.estimator_, "trees_", self.estimator_)
+        estimator = self.estimator_
+        estimator = estimator.trees_ if isinstance(estimator, PoissonBoosting) else estimator
         settings = {"estimator": type(estimator).__name__, **estimator.get_params(deep=False)}
         if hasattr(estimator, "features_"):
             settings["features"] = estimator.features_
@@ -372,10 +373,21 @@ def as_model(given: BaseEstimator | None) -> Model:
     return given if isinstance(given, Model) else SDM(given)
 
 
-def make_logistic(model: Model) -> None:
-    """Put a plain MaxEnt on the logistic scale, as the papers had it. Leave any other as it is."""
-    if (estimator := model.needs().estimator) is not None and "output" in estimator.get_params():
-        model.set_params(estimator=clone(estimator).set_params(output="logistic"))
+def on_logistic_scale(given: Model) -> Model:
+    """The same model, with every MaxEnt within it on the logistic scale, as the papers had it."""
+
+    def change(model: Model) -> Model:
+        if model.get_params(deep=False).get("model", model) is None:
+            model.set_params(model=MaxEnt())
+        estimator = model.needs().estimator
+        if estimator is not None and "output" in estimator.get_params():
+            # In place, since the `SDM` of an estimator alone is made anew each time.
+            model.set_params(estimator=estimator.set_params(output="logistic"))
+        for inner in model.nested():
+            change(inner)
+        return model
+
+    return change(clone(given))
 
 
 def _require_at_background(columns: Sequence[str], survey: Survey) -> None:

@@ -8,7 +8,6 @@ from typing import Annotated, cast
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from sympatry.core.errors import FitError, InputError, require_choice
 from sympatry.core.geo import Floats
@@ -43,7 +42,7 @@ from sympatry.models.chain.upper import NOT_NOVELTY, LevelModel, UpperMap, map_n
 from sympatry.models.needs import Needs
 from sympatry.models.scales import MultiScale
 from sympatry.models.scales.model import SEARCHES
-from sympatry.models.sdm import as_model, make_logistic
+from sympatry.models.sdm import as_model, on_logistic_scale
 
 SEQUENTIAL, SINGLE, POST_HOC = APPROACHES = ("sequential", "single", "post-hoc")
 PROTOCOLS = ("nested", "paper")
@@ -305,9 +304,7 @@ class Chain(LevelModel):
                 screening=paper.SCREENING if self.protocol == "paper" else None,
                 tune="aicc" if has_default_grid(model.needs().estimator) else False,
             )
-        if self.protocol == "paper":
-            make_logistic(model := clone(model))
-        return model
+        return on_logistic_scale(model) if self.protocol == "paper" else model
 
 
 @contextmanager

@@ -31,14 +31,14 @@ from sympatry.models.community.learning import (
 from sympatry.models.community.local import LocalEdges
 from sympatry.models.community.names import Names
 from sympatry.models.community.posteriors import MAIN, Posteriors
-from sympatry.models.community.priors import SuitedEstimator, link_of, on_logistic_scale
+from sympatry.models.community.priors import SuitedEstimator, link_of
 from sympatry.models.community.sightings import Sightings
 from sympatry.models.community.stack import Stack
 from sympatry.models.community.strengths import Strengths
 from sympatry.models.community.tables import community_tables
 from sympatry.models.community.trials import run_trials
 from sympatry.models.needs import Needs
-from sympatry.models.sdm import as_model
+from sympatry.models.sdm import as_model, on_logistic_scale
 from sympatry.network import Network, tidy_edges
 from sympatry.network.edges import STRENGTHS, graph_of
 from sympatry.network.rules import RULES

@@ -1,13 +1,12 @@
 """The species' own models: which one suits the records, and what scale it speaks on."""
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from sympatry.core.storage import storable
 from sympatry.glm import GLM
 from sympatry.maxent import MaxEnt
 from sympatry.models.adapters import prepared
 from sympatry.models.base import Model
-from sympatry.models.sdm import make_logistic
 
 
 @storable("models.SuitedEstimator")
@@ -18,14 +17,6 @@ class SuitedEstimator(BaseEstimator):
 
     def for_response(self, kind: str) -> BaseEstimator:
         return (MaxEnt() if kind == "presence" else GLM()).for_response(kind)
-
-
-def on_logistic_scale(prior: Model) -> Model:
-    """The same model, with every MaxEnt within it on the logistic scale."""
-    prior = clone(prior)
-    for model in prior.leaves():
-        make_logistic(model)
-    return prior
 
 
 def is_curved_glm(fit: Model) -> bool:
