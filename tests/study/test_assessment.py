@@ -14,6 +14,8 @@ from studies import small_world, table, write_inputs, write_study
 
 import sympatry as sy
 from sympatry import simulate
+from sympatry.maps import cell_sample
+from sympatry.study.execution import plan
 
 LAYERS, SPECIES = small_world()
 WEST, SOUTH, EAST, NORTH = LAYERS.grid.bounds
@@ -106,6 +108,14 @@ def test_limited_dispersal_lies_between_none_and_full_and_has_an_interval(result
     assert futures.loc[("Cold lover", "later", "10th-percentile"), "limited"] == pytest.approx(
         held, rel=1e-4
     )
+
+
+def test_a_large_studys_refits_each_spread_from_their_own_range(results, monkeypatch, tmp_path):
+    monkeypatch.setattr(plan, "AUTOMATIC_SPREAD_CELLS", 0)
+    monkeypatch.setattr(cell_sample, "SIZE", 10**6)  # every cell, so that nothing may differ
+    sampled = sy.run(results.parent / "study.toml", out=tmp_path, jobs=1).folder
+    whole, part = (table(own, "range_change")["change_lower"] for own in (results, sampled))
+    np.testing.assert_allclose(part, whole, atol=0.01)
 
 
 def test_richness_adds_up_the_species_under_every_scenario(results):

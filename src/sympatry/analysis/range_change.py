@@ -43,7 +43,7 @@ def _area_rows(projection: Projection) -> Iterator[list[object]]:
 
 
 def _sampled_rows(projection: Projection) -> Iterator[list[object]]:
-    """The refits' sums, estimated from a sample of the cells. Their reach is the model's own."""
+    """The refits' sums, estimated from a sample of the cells."""
     dates = [projection.present, *projection.members]
     maps = (own for cells in dates for own in projection.model.suitability(cells).values())
     chosen, weights = cell_sample.draw(maps, cell_sample.SIZE * len(projection.suitability))
@@ -56,7 +56,7 @@ def _sampled_rows(projection: Projection) -> Iterator[list[object]]:
         now, *members = map(own.model.suitability, samples)
         for species, values in now.items():
             then = np.mean([member[species] for member in members], axis=0)
-            zones = projection.zones(species)[cells]
+            zones = own.zones(species)[cells]
             sums = window_sums(values[None], then[None], None, own.cuts(species), areas, zones)
             unknown = np.isin(SUMS, own.unknown_areas(species))
             for cut, row in sums.items():

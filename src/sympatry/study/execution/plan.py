@@ -158,7 +158,7 @@ class Plan:
             if context.questions.dispersals:
                 reaches[grid] = key = digest(fits, variants, scenarios)
                 windows = windows_for_jobs(grid, *size)
-                self.reaches.append(ReachJob(key, fit, variants, grid, windows, refits=mapped))
+                self.reaches.append(ReachJob(key, fit, variants, grid, windows, refits=refits))
         for scenario, members in context.scenarios.items():
             for grid, variants in context.grids(fit.entry, scenario).items():
                 names = [(name, context.stem(name)) for name in (scenario, *members)]
