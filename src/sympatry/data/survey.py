@@ -120,19 +120,21 @@ class Survey:
         categorical: Sequence[str] = (),
         background: Background | None = None,
         one_per_cell: bool = True,
+        each_year: bool = False,
         thin_km: float | None = None,
         seed: int = 1,
         other_records: Mapping[str, Records] | None = None,
     ) -> "Survey":
         """Clean the records against the layers or, without any, against their own columns.
 
-        Several sources of records are given by label.
+        Several sources of records are given by label. With `each_year`, a cell keeps a record
+        of every year, as a model of several occasions needs.
         """
         if isinstance(records, Mapping) and records:
             each = partial(
                 cls.of, layers=layers, predictors=predictors, categorical=categorical,
                 background=background, one_per_cell=one_per_cell, thin_km=thin_km, seed=seed,
-                other_records=other_records,
+                other_records=other_records, each_year=each_year,
             )  # fmt: skip
             return cls.combined({label: each(own) for label, own in aligned(records).items()})
         _require_records(records)
@@ -146,7 +148,7 @@ class Survey:
                 used = used.only(map(name_of, predictors))
                 environment = environment.using(environment.layers.on(used.grid))
             used.require_plausible()
-            cleaned = records.on_layers(used, one_per_cell=one_per_cell)
+            cleaned = records.on_layers(used, one_per_cell, each_year)
             assert environment.layers is not None
             # A derived layer goes by its recipe, so that a saved model can make it from raw ones.
             made: dict[Predictor, Predictor] = {

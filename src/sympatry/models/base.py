@@ -282,6 +282,7 @@ def as_survey(
             given = given.with_categorical(options.get("categorical", ()))
             environment = environment.using(given.only(model.needs().layers(given.names)))
             options = {**options, "categorical": ()}
+        options = {"each_year": model.needs().by_occasion, **options}
         records, layers, options = Survey.of(records, environment, **options), None, {}
     require_one_source(model, records)
     is_its_own = layers in (None, records.environment, records.environment.layers)

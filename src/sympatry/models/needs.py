@@ -50,7 +50,7 @@ class Needs:
     growth
         The power of the number of records by which that overhead grows.
     by_occasion
-        Whether each occasion of the records adds to that overhead.
+        Whether it tells the records' occasions apart. Each then adds to that overhead.
     """
 
     columns: frozenset[str] = frozenset()

@@ -268,11 +268,13 @@ class Records:
             crowded = gone.transform("all").to_numpy()
         return self.drop(crowded, cleaning.THINNED)
 
-    def on_layers(self, layers: Layers, one_per_cell: bool = True) -> "Records":
+    def on_layers(
+        self, layers: Layers, one_per_cell: bool = True, each_year: bool = False
+    ) -> "Records":
         """The records in the layers' coordinate system, without those that the layers can't serve.
 
-        With `one_per_cell`, presence-only records count once per cell (and per year, if the layers
-        change with time).
+        With `one_per_cell`, presence-only records count once per cell (and per year, with
+        `each_year` or if the layers change with time).
         """
         self._require_coordinates()
         records = self.to_crs(layers.grid.crs)
@@ -294,7 +296,7 @@ class Records:
         vague = self.table["precision_m"] > placement.tolerance_m(layers.grid)
         records = records.drop(vague, cleaning.IMPRECISE_FOR_CELL)
         if one_per_cell and self.kind == "presence":
-            records = records.one_per_cell(layers.grid, each_year=dated)
+            records = records.one_per_cell(layers.grid, each_year=each_year or dated)
         return records
 
     def with_predictors(self, names: Iterable[str], categorical: Iterable[str] = ()) -> "Records":

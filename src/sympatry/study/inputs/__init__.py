@@ -108,8 +108,9 @@ class Inputs:
         present = self._present()
         if self.sources:
             with problems.caught("records"):
-                survey = self._cleaned(present)
-                context.survey = None if only_data else self._with_background(survey)
+                each_year = Needs.of(models.values()).by_occasion
+                survey = self._cleaned(present, each_year)
+                context.survey = None if only_data else self._with_background(survey, each_year)
         if context.survey is not None:
             self._check_models(models, context.survey)
         if study.records is not None or self.layers is not None:
@@ -156,9 +157,9 @@ class Inputs:
                 self.layers.at(time)
         return Environment(self.layers, self.reader.sources, time=time)
 
-    def _cleaned(self, present: Environment) -> Survey:
+    def _cleaned(self, present: Environment, each_year: bool) -> Survey:
         study, (lead, *others) = self.study, self.sources
-        survey = survey_of(self.sources, study.sources, present, study.seed)
+        survey = survey_of(self.sources, study.sources, present, study.seed, each_year)
         cleaned = {label: survey.sources[label].records for label in others}
         self.sources = {lead: survey.records} | cleaned
         self.reader.other_records |= cleaned
@@ -166,7 +167,7 @@ class Inputs:
         require_usable(survey, self.context.species, study.sources[lead].file)
         return replace(survey, other_records=self.reader.other_records)
 
-    def _with_background(self, survey: Survey) -> Survey:
+    def _with_background(self, survey: Survey, each_year: bool) -> Survey:
         study = self.study
         with self.problems.caught("background"):
             if self.problems.none_in("background"):
@@ -176,9 +177,10 @@ class Inputs:
                     require_suitable_background(own)
         sections = {label: own.model_dump(exclude={"only"}) for label, own in study.sources.items()}
         settings = sections, study.seed, study.layers, study.background
-        # Other models decide which layers are used, and other species' records when the present is.
-        names, time = self.layers and self.layers.names, survey.environment.time
-        self.reader.credit("data", settings=[settings, str(survey.raw_records.crs), names, time])
+        # Other models decide which layers are used and whether each year's records are, and other
+        # species' records decide when the present is.
+        shared = self.layers and self.layers.names, each_year, survey.environment.time
+        self.reader.credit("data", settings=[settings, str(survey.raw_records.crs), *shared])
         return survey
 
     def _check_models(self, models: dict[str, Model], survey: Survey) -> None:

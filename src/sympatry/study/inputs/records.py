@@ -45,7 +45,11 @@ def read_sources(
 
 
 def survey_of(
-    sources: Mapping[str, Records], sections: Sections, present: Environment, seed: int
+    sources: Mapping[str, Records],
+    sections: Sections,
+    present: Environment,
+    seed: int,
+    each_year: bool,
 ) -> Survey:
     surveys = {}
     for label, records in sources.items():
@@ -57,6 +61,7 @@ def survey_of(
                 predictors=section.all_predictors,
                 categorical=section.categorical,
                 one_per_cell=section.one_per_cell,
+                each_year=each_year,
                 thin_km=section.thin_km,
                 seed=seed,
             )
