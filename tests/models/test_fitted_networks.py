@@ -71,6 +71,11 @@ def test_direction_comes_from_the_user_or_is_said_to_be_convention(
     assert (edge["parent"], edge["direction"], edge["fate"]) == (parent, direction, "kept")
 
 
+def test_mapping_only_some_species_gives_no_edge_a_direction(plots):
+    edges = sy.Community().fit(plots[1], species=["Child"]).edges_
+    assert set(edges["direction"]) == {"convention"}
+
+
 def test_an_edge_is_fitted_where_it_holds_and_a_newcomers_stays_as_given(plots, tmp_path):
     sites, survey = plots
     invasion = pd.DataFrame({"parent": ["Invader"], "child": "Child", "sign": -1})

@@ -249,7 +249,11 @@ class Community(Posteriors):
             everyone = fitted(stack, survey, [*self.species_, *others])
             sightings = Sightings.of(everyone, survey, self.species_)
             known = None if self.known is None else names.edges(self.known)
-            edges = {MAIN: co_occurring_edges(sightings, self.species_, parents, known)} | edges
+            learned = co_occurring_edges(sightings, self.species_, parents, known)
+            if self.focal is None and self.parents is None:
+                # Being rare, or not asked for, says nothing of which species affects which.
+                learned = learned.replace({"direction": {"roles": "convention"}})
+            edges = {MAIN: learned} | edges
         elif self.edges is None or paper:
             trials = run_trials(stack, survey, self.species_, others, self.partitions, paper)
         if MAIN not in edges:
