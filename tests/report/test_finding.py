@@ -6,6 +6,7 @@ import pytest
 from studies import table, write_inputs, write_study
 
 import sympatry as sy
+from sympatry.core.notes import Code, note
 from sympatry.report import Results, run_summary
 from sympatry.report.claims import Gain
 from sympatry.report.section import Section
@@ -115,3 +116,11 @@ def test_a_network_is_credited_only_with_a_consistent_gain(tmp_path, gains, word
     folds = {"species": "a", "model": "web", "fold": range(5), "metric": "delta_auc"}
     results = Results(tmp_path, {"fold_metrics": pd.DataFrame(folds).assign(value=gains)}, {})
     assert words in finding(results, lambda section, own: community._gains(section, own, "web", ""))
+
+
+def test_a_model_that_takes_misses_as_absences_does_not_lead(made_up, tmp_path):
+    results = made_up(tmp_path, ["Aus bus"], models=("glm", "occupancy"), size=(12, 10))
+    assert "The best of 2 models, “glm”," in finding(results)
+    notes = note(Code.ONE_VISIT, "", "Aus bus")["notes"].assign(model="glm")
+    text = finding(Results(tmp_path, results.tables | {"notes": notes}, results.run))
+    assert text.startswith("The model “occupancy” is")

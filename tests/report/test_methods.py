@@ -111,3 +111,14 @@ def test_only_a_model_that_keeps_its_paper_scores_apart_counts_as_held_out(resul
     assert exception in methods_text(Results(results.folder, results.tables, run))[0]
     apart = results.tables | {"paper_gains": pd.DataFrame({"model": ["maxent"]})}
     assert exception not in methods_text(Results(results.folder, apart, run))[0]
+
+
+def test_every_source_and_kind_of_dispersal_is_accounted_for(results):
+    changes = results.tables["range_change"].replace({"dispersal": {"none": "limited"}})
+    tables = results.tables | {"records_casual": results.tables["records"], "range_change": changes}
+    both = Results(results.folder, tables, results.run)
+    text, _ = methods_text(both, ["Fitted so."], ["Then summed."])
+    assert "Of 80 records in all, we left out 8" in text
+    assert "with full, limited and no dispersal" in text
+    assert text.index("Fitted so.") < text.index("cross-validation") < text.index("Then summed.")
+    assert "same cell (6)" in odmap(both, "").set_index("element")["Value"]["Cleaning"]

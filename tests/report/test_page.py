@@ -71,7 +71,7 @@ def test_a_model_that_saw_its_test_data_is_never_the_headline(made_up, tmp_path)
     results = made_up(tmp_path, models=("leaky", "honest"))
     results.run["models"]["leaky"]["protocol"] = "paper"
     finding = text_of(results, "header")
-    assert "“honest”, is good" in finding
+    assert "The model “honest” is good" in finding
     assert "The scores of “leaky” follow a paper's own protocol" in finding
 
 

@@ -33,3 +33,16 @@ def test_classes_go_by_their_labels():
         for label, height in heights.items()
     ]
     assert preference(curve, NAMES) == "the classes “old forest” and “scrub” of vegetation"
+
+
+def test_a_class_is_not_favoured_on_a_few_records_and_the_usual_one_is_named():
+    classes = {"swamp": (0.9, 1), "scrub": (0.8, 20), "old forest": (0.3, 70), "grass": (0.1, 2)}
+    curve = [
+        {"predictor": "veg", "value": np.nan, "category": label, "suitability": y, "records": n}
+        for label, (y, n) in classes.items()
+    ]
+    assert preference(curve, NAMES) == (
+        "the class “scrub” of vegetation (all else being equal, though most records are in "
+        "“old forest”)"
+    )
+    assert preference([curve[0], curve[3]], NAMES) is None

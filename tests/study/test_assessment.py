@@ -147,7 +147,7 @@ def test_the_test_is_scored_as_scikit_learn_would_and_leads_the_finding(folder, 
     page = (results / "report.html").read_text()
     assert page.index("On the independent survey") < page.index("On held-out spatial blocks")
     assert "No independent test" not in page
-    assert "no Red List assessment" in page and "Suitable is not occupied" in page
+    assert "not a Red List assessment" in page and "Suitable is not occupied" in page
 
 
 def test_another_test_refits_nothing_and_one_that_repeats_the_records_is_named(

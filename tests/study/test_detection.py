@@ -38,7 +38,13 @@ def test_a_study_of_visits_and_casual_records_maps_the_true_occupancy(example):
     assert sites.set_index("site")["detections"].to_dict() == atlas["detected"].sum().to_dict()
     assert len(table(outcome.folder, "source_scores")) == 4
     page = (outcome.folder / "report.html").read_text()
-    assert "An absence is 95% sure after" in page and "Adds to AUC" in page
+    assert f"An absence is 95% sure after {summary['visits_for_absence']} visit" in page
+    assert "Adds to AUC" in page and "auto likelihood" not in page
+    protocol = table(outcome.folder, "odmap").set_index("element")["Value"]
+    assert protocol["Response data type"] == "repeat visits; presence-only"
+    assert protocol["Target output"] == "Probability of occupancy."
+    assert "true absences" not in protocol["Model assumptions"]
+    assert "“casual” (presence-only" in protocol["Sample size"]
     saved = sy.load(outcome.folder / "models/Shy_warbler/warbler.sympatry")
     again = saved.predict_map(sy.Layers.open(example.folder / "layers.tif"))[0].to_numpy()
     np.testing.assert_allclose(again, found.filled(np.nan), atol=1e-6)

@@ -9,7 +9,13 @@ from sympatry.report.phrasing import between, series
 from sympatry.report.results import Results
 
 _FEATURES = {"l": "linear", "q": "quadratic", "h": "hinge", "p": "product", "t": "threshold"}
-_FAMILIES = {"bernoulli": "Bernoulli", "poisson": "Poisson", "gaussian": "Gaussian"}
+_FAMILIES = {
+    "bernoulli": "Bernoulli",
+    "poisson": "Poisson",
+    "gaussian": "Gaussian",
+    "lgcp": "Poisson point-process",
+}
+_GIVEN = {"formula": "the formula", "detection": "the detection formula", "offset": "the offset"}
 
 
 @dataclass(frozen=True)
@@ -36,11 +42,16 @@ def _maxent_settings(entry: _Entry) -> list[str]:
 
 
 def _regression_settings(entry: _Entry) -> list[str]:
-    families = [_FAMILIES.get(own, own.replace("_", " ")) for own in entry.fitted.get("family", ())]
-    parts = [f"a {' or '.join(families)} likelihood"] * bool(families)
-    parts += [f"the formula {own}" for own in run_summary.values_of(entry.asked, "formula")]
+    # The family stays "auto" where each of several sources has its own.
+    chosen = [own for own in entry.fitted.get("family", ()) if own != "auto"]
+    families = [_FAMILIES.get(own, own.replace("_", " ")) for own in chosen]
+    parts = [f"the {' or '.join(families)} likelihood"] * bool(families)
+    parts += ["penalised response curves"] * ("True" in entry.fitted.get("curves", ()))
+    for key, words in _GIVEN.items():
+        parts += [f"{words} {own}" for own in run_summary.values_of(entry.asked, key)]
     for term, parameters in entry.random_terms.items():
         field = "a space-time field" if "rho" in parameters else "a spatial field"
+        field += f" “{term}”" * (term != "field")
         parts.append(field if "range" in parameters else f"a random effect “{term}”")
     return parts + ["a separate fit for each occasion"] * (
         entry.asked.get("occasions") == "separate"

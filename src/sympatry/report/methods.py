@@ -42,8 +42,10 @@ _TUNINGS = {
 _CITATION = re.compile(r"\[({0})(; ({0}))*\]".format("|".join(REFERENCES)))
 
 
-def methods_text(results: Results, added: Iterable[str] = ()) -> tuple[str, list[str]]:
-    """The paragraph, with the sentences that sections `added`, and the references that it cites."""
+def methods_text(
+    results: Results, added: Iterable[str] = (), later: Iterable[str] = ()
+) -> tuple[str, list[str]]:
+    """The paragraph, with the sentences that sections add, and the references that it cites."""
     seed = f", with seed {results.run['seed']}" if "seed" in results.run else ""
     sentences = [
         data(results),
@@ -57,6 +59,7 @@ def methods_text(results: Results, added: Iterable[str] = ()) -> tuple[str, list
         validation(results),
         thresholds(results),
         projection(results),
+        *later,
         uncertainty(results),
         f"All analyses used sympatry {__version__}{seed}, and are reported under the ODMAP "
         "protocol [zurell2020].",
@@ -101,11 +104,13 @@ def cleaning(results: Results) -> str:
     sentences = []
     if steps := filtering(results.run.get("records") or {}, results):
         sentences.append(f"Records were {series(steps)}.")
-    own = results.tables["records"][results.tables["records"]["species"].isin(results.species)]
+    records = run_summary.every_record(results)
+    own = records[records["species"].isin(results.species)]
     if reasons := run_summary.drop_reasons(own):
         why = "; ".join(f"{reason}: {n:,}" for reason, n in reasons.items())
         left_out = sum(reasons.values())
-        sentences.append(f"Of {count(len(own), 'record')}, we left out {left_out:,} ({why}).")
+        total = count(len(own), "record") + " in all" * bool(run_summary.other_sources(results))
+        sentences.append(f"Of {total}, we left out {left_out:,} ({why}).")
     return " ".join(sentences)
 
 
@@ -120,7 +125,9 @@ def filtering(asked: Mapping[str, Any], results: Results) -> list[str]:
     steps = [f"limited to {series(limits)}"] * bool(limits)
     on_cells = results.run.get("response") == "presence" and "input_layers" in results.tables
     if asked.get("one_per_cell") and on_cells:
-        steps.append("reduced to one per cell")
+        occasions = {*run_summary.values_of(results.run.get("models"), "occasions")} - {"pooled"}
+        yearly = occasions or any(results.distinct("input_layers", "dates"))
+        steps.append("reduced to one per cell" + " and year" * bool(yearly))
     if "thin_km" in asked:
         steps.append(f"thinned to at least {asked['thin_km']:g} km apart")
     return steps
@@ -214,9 +221,11 @@ def thresholds(results: Results) -> str:
 def projection(results: Results) -> str:
     sentences = []
     if "range_change" in results.tables:
+        scenarios = results.distinct("range_change", "scenario")
+        limited = ", limited" * ("limited" in results.distinct("range_change", "dispersal"))
         sentences.append(
-            f"Range change under {series(results.distinct('range_change', 'scenario'))} was "
-            "measured in true areas, with full and with no dispersal."
+            f"Range change in the scenario{'s' * (len(scenarios) > 1)} {quoted(scenarios)} was "
+            f"measured in true areas, with full{limited} and no dispersal."
         )
     if "novelty" in results.distinct("maps", "kind"):
         sentences.append(
@@ -232,5 +241,7 @@ def uncertainty(results: Results) -> str:
     }.get(results.run.get("uncertainty", ""))
     if results.run.get("uncertainty") == "sampled":
         return "Intervals of range change come from the folds' models, at a sample of the cells."
-    mapped = "sd" in results.distinct("maps", "kind")
-    return f"Uncertainty was taken from the spread of {refits}." if refits and mapped else ""
+    kinds = results.distinct("maps", "kind")
+    own = ", and also from a model's own standard deviation where it has one" * ("spread" in kinds)
+    text = f"Uncertainty was taken from the spread of {refits}{own}."
+    return text if refits and "sd" in kinds else ""

@@ -21,6 +21,7 @@ from sympatry.report.results import Results
 Fields = dict[str, dict[str, str]]
 OPEN, NOT_APPLICABLE = "", "Not applicable."
 IN_WORKFLOW = "As under Model workflow."
+DEPENDENCE = "Analysis and Correction of non-independence"
 _MOST_NAMES = 40
 
 
@@ -95,7 +96,8 @@ def _overview(results: Results, frame: Frame | None, workflow: str) -> Fields:
 
 def _data(results: Results, frame: Frame | None) -> Fields:
     run = results.run
-    predictors = results.distinct("layers", "layer") or results.distinct("importance", "predictor")
+    predictors = results.distinct("importance", "predictor")
+    predictors = [*dict.fromkeys(results.distinct("layers", "layer") + predictors)]
     crs = crs_of(run.get("crs"))
     system = (
         " ".join([crs.name, ":".join(crs.to_authority(min_confidence=100) or ())])
@@ -186,7 +188,7 @@ def _model(results: Results) -> Fields:
             "Model averaging": "None.",
             "Model ensembles": "None.",
         },
-        "Analysis and Correction of non-independence": {
+        DEPENDENCE: {
             "Spatial autocorrelation": (field or "Not modelled.")
             + " Validation held out whole areas." * blocked,
             "Temporal autocorrelation": "AR(1)." if drifts else "Not modelled.",
@@ -255,6 +257,12 @@ def _source(results: Results) -> str:
 
 
 def _unit(results: Results) -> str:
+    if "detection" in results.tables:
+        return (
+            "Probability of occupancy"
+            + ", where detection is modelled" * (results.quantity != "Occupancy")
+            + "."
+        )
     maxent = " or, for MaxEnt, suitability" * bool(results.rows("settings", setting="output"))
     return {
         "presence": "Relative habitat suitability.",
@@ -275,6 +283,8 @@ def _assumptions(results: Results) -> str:
             if corrected
             else "sampling is unbiased"
         )
+    elif "detection" in results.tables:
+        assumed += ["no site changes between the visits of an occasion", "no detection is false"]
     elif results.run.get("response") == "binary":
         assumed.append("absences are true absences")
     if results.run.get("scenarios"):
@@ -336,7 +346,7 @@ def _sample_size(results: Results) -> str:
 def _cleaning(results: Results) -> str:
     if "records" not in results.tables:
         return IN_WORKFLOW
-    reasons = run_summary.drop_reasons(results.tables["records"])
+    reasons = run_summary.drop_reasons(run_summary.every_record(results))
     dropped = series(f"{why} ({n:,})" for why, n in reasons.items())
     return f"Rows dropped: {dropped}." if dropped else "No row was dropped."
 

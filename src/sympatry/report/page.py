@@ -173,7 +173,11 @@ def _placed_accounts(
 
 def _methods_section(draft: _Draft, results: Results, sections: list[Section]) -> Section:
     section = draft.section("Methods", 90, results)
-    text, references = methods_text(results, [m for other in sections for m in other.methods])
+    text, references = methods_text(
+        results,
+        [sentence for other in sections for sentence in other.methods],
+        [sentence for other in sections for sentence in other.later_methods],
+    )
     section.text(text)
     section.heading("References")
     section.items(references)

@@ -12,6 +12,7 @@ from sympatry.report.results import Results, Row
 _FAVOURED = 0.5  # of the way from the curve's lowest point to its highest
 _LEAST_RISE = 0.05  # of its highest point
 _MOST_CLASSES = 3
+_LEAST_RECORDS = 5  # in a class, for it to be called favoured
 
 
 def preferences(results: Results, model: str, predictors: Iterable[str]) -> str:
@@ -37,7 +38,7 @@ def preference(curve: Sequence[Row], names: PredictorNames) -> str | None:
     level = y.min() + _FAVOURED * np.ptp(y)
     favoured = y >= level
     if np.isnan(x).all():
-        return _classes(name, [curve[i]["category"] for i in np.argsort(-y)], int(favoured.sum()))
+        return _classes(name, [curve[i] for i in np.argsort(-y)], int(favoured.sum()))
     units = f"\xa0{names.units[predictor]}" if predictor in names.units else ""
     units = units.replace("\xa0%", "%")
     edges = [_rounded(at, np.ptp(x)) for at in _crossings(x, y, level)]
@@ -56,11 +57,24 @@ def preference(curve: Sequence[Row], names: PredictorNames) -> str | None:
     return f"{name} near {_rounded(x[y.argmax()], np.ptp(x))}{units}, among other values"
 
 
-def _classes(name: str, best_first: list[str], favoured: int) -> str:
-    quoted = [own if str(own).isdigit() else f"“{own}”" for own in best_first]
-    if favoured > _MOST_CLASSES and len(quoted) - favoured <= _MOST_CLASSES:
-        return f"any class of {name} but {series(quoted[favoured:])}"
-    return f"the class{'es' * (favoured > 1)} {series(quoted[:favoured], 4)} of {name}"
+def _classes(name: str, best_first: list[Row], favoured: int) -> str | None:
+    high, low = best_first[:favoured], best_first[favoured:]
+    if not (sure := [row for row in high if not row.get("records", np.nan) < _LEAST_RECORDS]):
+        return None
+    if len(sure) == favoured > _MOST_CLASSES >= len(low):
+        text = f"any class of {name} but {_named(low)}"
+    else:
+        text = f"the class{'es' * (len(sure) > 1)} {_named(sure)} of {name}"
+    # A curve holds all else equal, and so can rank low the very class that the species lives in.
+    half = sum(row.get("records", 0) for row in best_first) / 2
+    if usual := [row for row in low if row.get("records", 0) > half]:
+        text += f" (all else being equal, though most records are in {_named(usual)})"
+    return text
+
+
+def _named(classes: list[Row]) -> str:
+    labels = (str(row["category"]) for row in classes)
+    return series((own if own.isdigit() else f"“{own}”" for own in labels), 4)
 
 
 def _crossings(x: Floats, y: Floats, level: float) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sympatry.core.notes import Code
 from sympatry.evaluate.metrics import NULL_PASS
 from sympatry.report.phrasing import decimals
 from sympatry.report.results import Results, Row
@@ -76,18 +77,21 @@ def main_metric(results: Results) -> str:
 def main_scores(results: Results) -> dict[str, list[Score]]:
     """Each species' models, best first.
 
-    One that saw its test data, or that fails the null test, comes after any that did not. A
-    chain's levels are scored on different records, so only its last one is ranked.
+    One that saw its test data, takes a missed visit as an absence or fails the null test comes
+    after any that does not. A chain's levels are scored on different records, so only its last
+    one is ranked.
     """
     chains = chain_levels(results)
     aside = set(model_names(results, chains)) - {[*own][-1] for own in chains.values()}
-    seen = paper_models(results)
+    flawed = paper_models(results) + [
+        n["model"] for n in results.rows("notes", code=Code.ONE_VISIT)
+    ]
     scores: dict[str, list[Score]] = {}
     for (species, model), score in _all_scores(results).items():
         if model not in aside:
             scores.setdefault(species, []).append(score)
     return {
-        species: sorted(found, key=lambda s: (s.model in seen, s.null_p > NULL_PASS, -s.value))
+        species: sorted(found, key=lambda s: (s.model in flawed, s.null_p > NULL_PASS, -s.value))
         for species, found in scores.items()
     }
 
@@ -244,6 +248,16 @@ def record_counts(results: Results) -> pd.DataFrame:
 def modelled_counts(results: Results) -> pd.DataFrame:
     """`record_counts` of the species that were modelled."""
     return record_counts(results).reindex(results.species).dropna().astype(int)
+
+
+def other_sources(results: Results) -> dict[str, pd.DataFrame]:
+    """The rows of each source of records after the first, by the name of their table."""
+    return {name: own for name, own in results.tables.items() if name.startswith("records_")}
+
+
+def every_record(results: Results) -> pd.DataFrame:
+    """The rows of all the sources."""
+    return pd.concat([results.tables["records"], *other_sources(results).values()])
 
 
 def drop_reasons(records: pd.DataFrame) -> dict[str, int]:

@@ -82,6 +82,7 @@ class Section:
     blocks: list[Markup] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
+    later_methods: list[str] = field(default_factory=list)
     protocol: dict[tuple[str, str], str] = field(default_factory=dict)
     frames: list[Frame] = field(default_factory=list)
 
@@ -92,6 +93,10 @@ class Section:
     def method(self, text: str) -> None:
         """A sentence for the methods paragraph. `[key]` cites an entry of `REFERENCES`."""
         self.methods.append(text)
+
+    def later_method(self, text: str) -> None:
+        """The same for what was done with the fitted models, which follows their validation."""
+        self.later_methods.append(text)
 
     def odmap(self, subsection: str, element: str, text: str) -> None:
         """A field of the ODMAP protocol that this method knows better than the run does."""
@@ -170,6 +175,8 @@ class Section:
             if (key := viewer.overlay_key(view)) not in overlays:
                 overlays[key] = viewer.overlay_data(view)
                 self.frames.append(view.frame)
+        if "suitability" in options["kind"]:
+            options["kind"]["suitability"] = self.results.quantity
         switches = {at: found for at, found in options.items() if len(found) > 1}
         shown = [(view, viewer.picture(view), viewer.view_data(view)) for view in drawn]
         self.blocks.append(block("viewer", shown, overlays, switches, caption))

@@ -15,7 +15,7 @@ _SIGNS = {1: "+", -1: "−", 0: "unclear"}
 _MEANINGS = {
     "range": "The practical range, at which the correlation has fallen to 0.14.",
     "sigma": "The marginal sd, on the link scale.",
-    "sigma_innovation": "The forest paper's sigma: the sd of what is new, sigma × √(1 − rho²).",
+    "sigma_innovation": "The sd of what is new on each occasion, sigma × √(1 − rho²).",
     "rho": "Correlation from one occasion to the next, over their shortest gap.",
     "size": "The smaller, the more counts vary beyond Poisson.",
 }
@@ -46,7 +46,7 @@ def comparison(results: Results) -> Shaped:
         row["morans_i"], row["p"] = _fixed(row["morans_i"], 3), _p(row["p"])
     columns = {
         "held_out": f"Held-out {term(main)}",
-        "training": "In-sample AUC (paper's protocol)",
+        "training": "In-sample AUC",
         "morans_i": "Moran's I",
         "p": "p",
         "left": "Autocorrelation",

@@ -101,7 +101,7 @@ def _describe(section: Section, networks: list[Row], named: str) -> None:
             " Two species were linked if they shared plots more or less often than their own "
             f"models expect, at a level that gives a community {main['chance_edges']:g} edges by "
             "chance. Co-occurrence has no direction: unless known interactions or the species' "
-            "roles give one, an edge runs from the commoner species by convention."
+            "roles give one, an edge runs by convention to a focal species, from the commoner one."
         )
         text, method = text + learning, method + learning
     elif main["learned"]:

@@ -43,6 +43,11 @@ def write(section: Section, results: Results) -> None:
         section.title = "The whole study's data"
     if "records" in results.tables and (len(results.species) != 1 or _species_in_file(results) > 1):
         _records(section, results, "the whole file's")
+    for name, rows in run_summary.other_sources(results).items():
+        section.text(
+            f"A further source has {count(len(rows), 'record')}, with {rows['used'].sum():,} used. "
+            f"tables/{name}.csv accounts for each."
+        )
     notes = results.rows("notes", species="", level="note")
     section.items(list(dict.fromkeys(note["text"] for note in notes)))
     if text := _background(results):

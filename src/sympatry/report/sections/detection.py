@@ -46,7 +46,7 @@ def write_species(section: Section, results: Results) -> None:
         f"A usual visit to an occupied site detects the species {percent(first['detection'])} "
         f"of the time. It was seen at {percent(first['naive_occupancy'])} of the sites, and "
         f"probably occupies {percent(first['occupancy'])}. An absence is 95% sure after "
-        f"{count(first['visits_to_detect'], 'visit')} without it."
+        f"{count(first['visits_for_absence'], 'visit')} without it, at an average site."
     )
     if first["upper"] > _VAGUE * first["lower"]:
         bounds = f"{percent(first['lower'])} to {percent(first['upper'])}"

@@ -15,14 +15,14 @@ _CIRCLES = "The range ends in circles round the outermost records, which can giv
 def write(section: Section, results: Results) -> None:
     section.maps(results.rows("maps", species=""), "These maps are of all the species together.")
     if "supported" in results.distinct("maps", "kind"):
-        section.method(
+        section.later_method(
             "The range that the records support is the suitable area within a tenth of the "
             "records' greatest span from any of them (the circular buffer method) [rivers2010]."
         )
     limits = results.run.get("range", {})
     within = [f"{limits.get('within_km', 0):g} km of a record"] * ("within_km" in limits)
     if within := within + ["a given accessible area"] * ("within" in limits):
-        section.method(f"Ranges were limited to within {' and '.join(within)}.")
+        section.later_method(f"Ranges were limited to within {' and '.join(within)}.")
 
 
 def write_species(section: Section, results: Results) -> None:
@@ -37,5 +37,7 @@ def write_species(section: Section, results: Results) -> None:
         model = own[0]["model"]
         draw = partial(figures.scenario_maps, results, model=model, side=section.map_side)
         caption = f"{results.quantity_of(model)} by the model “{model}”"
-        caption += ", and how the range changes if the species moves freely." if own[1:] else "."
+        ranges = {row["scenario"] for row in rows if row["kind"] == "range"}
+        changes = ranges - {"present", *results.run.get("elsewhere", ())}
+        caption += ", and how the range changes if the species moves freely." if changes else "."
         section.figure("maps", draw, caption)

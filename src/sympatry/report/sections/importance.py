@@ -38,6 +38,11 @@ def write_species(section: Section, results: Results) -> None:
         caption = "Effects on the link scale, with 95% intervals. One that spans zero is unclear."
         if len(results.distinct("effects", "term")) > figures.MOST_EFFECTS:
             caption += f" The {figures.MOST_EFFECTS} clearest are drawn."
+        if results.rows("settings", setting="curves", value="True"):
+            caption += (
+                " A predictor's own term is only its slope at the presences' mean. Bends are "
+                "listed only if they are clear, so read the shape from the response curves."
+            )
         section.figure("effects", partial(figures.effects, results), caption)
         with section.folded("Effects in the predictors' own units"):
             rows = results.rows("effects")

@@ -55,7 +55,7 @@ def write_species(section: Section, results: Results) -> None:
 
 def write(section: Section, results: Results) -> None:
     tested = "The final models were also scored on an independent survey, which informed no choice."
-    section.method(tested)
+    section.later_method(tested)
     section.odmap("Data partitioning", "Test data", tested)
     measured = [name for name in results.distinct("test_metrics", "metric") if name not in _SIZES]
     section.odmap(

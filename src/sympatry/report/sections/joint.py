@@ -7,6 +7,7 @@ import pandas as pd
 
 from sympatry.plot import charts
 from sympatry.plot.style import Figure
+from sympatry.report.odmap import DEPENDENCE, IN_WORKFLOW
 from sympatry.report.results import Results
 from sympatry.report.section import Section
 
@@ -23,11 +24,15 @@ _COLUMNS = {
 
 
 def write(section: Section, results: Results) -> None:
+    field = ""
+    if results.rows("settings", setting="field", value="True"):
+        field = ", a spatial field"
+        section.odmap(DEPENDENCE, "Spatial autocorrelation", IN_WORKFLOW)
     section.method(
-        "In the joint model, each species had its own curves, a smooth surface over the predictors "
-        "and, where sites had places, a spatial field, under a prior learnt from all the species, "
-        "and loaded on factors that the species share. Associations are residual correlations on "
-        "a latent normal scale, with empirical Bayes intervals."
+        f"In the joint model, each species had its own curves{field} and a smooth surface over the "
+        "predictors, under a prior learnt from all the species, and loaded on factors that the "
+        "species share. Associations are residual correlations on a latent normal scale, with "
+        "empirical Bayes intervals."
     )
     for model, pairs in results.tables["associations"].groupby("model", sort=False):
         clear = pairs[(pairs["lower"] > 0) | (pairs["upper"] < 0)]

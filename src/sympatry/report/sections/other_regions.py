@@ -52,7 +52,7 @@ def write_species(section: Section, results: Results) -> None:
 
 def write(section: Section, results: Results) -> None:
     if "niche_overlap" in results.tables:
-        section.method(
+        section.later_method(
             "The niche was compared with other regions by kernel densities on two principal "
             "components [broennimann2012]."
         )

@@ -19,7 +19,9 @@ _POINTS = ("north", "north-east", "east", "south-east", "south", "south-west", "
 def write(section: Section, results: Results) -> None:
     for name in results.run.get("dispersal", {}):
         moving = claims.dispersal_in_words(results, name)
-        section.method(f"In the {name} scenario, a species with limited dispersal moves {moving}.")
+        section.later_method(
+            f"In the {name} scenario, a species with limited dispersal moves {moving}."
+        )
 
 
 def write_species(section: Section, results: Results) -> None:

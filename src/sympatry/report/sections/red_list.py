@@ -1,9 +1,9 @@
 """Extent of occurrence, area of occupancy, and the Red List thresholds that they pass."""
 
 from sympatry.report import claims
-from sympatry.report.phrasing import count, series
+from sympatry.report.phrasing import count, decimals, series
 from sympatry.report.results import Results, Row
-from sympatry.report.section import Section
+from sympatry.report.section import Section, Shown
 
 TITLE = "Red List screening"
 TABLES = ("red_list",)
@@ -23,7 +23,7 @@ _ASSUMING = {
     "none": ", if the species cannot move,",
     "supported": ", within the range that the records support,",
 }
-_NO_ASSESSMENT = "This is a screening, and no Red List assessment."
+_NO_ASSESSMENT = "This is a screening, not a Red List assessment."
 _CONDITIONS = (
     "Criterion B also needs two of three conditions: severe fragmentation or few locations, "
     "continuing decline, and extreme fluctuations. Criterion A3 is about the number of mature "
@@ -60,14 +60,15 @@ def write_species(section: Section, results: Results) -> None:
             _MEASURES[row["measure"]],
             _CATEGORIES.get(row["category"], "none"),
         )
-        row["value"] = round(row["value"], 1)
+        if row["criterion"] == "A3":
+            row["value"] = Shown(decimals(row["value"], 1), row["value"])
     columns = {"criterion": "Criterion", "scenario": "Scenario", "measure": "Figure"}
     columns |= {"value": "Value", "category": "Threshold passed"}
     section.table(rows, f"{_NO_ASSESSMENT} {_CONDITIONS}", columns)
 
 
 def write(section: Section, results: Results) -> None:
-    section.method(
+    section.later_method(
         "Extent of occurrence (the geodesic minimum convex polygon) and area of occupancy (2 km "
         "cells of an equal-area grid) were measured from all valid records [iucn2022]."
     )
@@ -125,7 +126,10 @@ def _passed(rows: list[Row]) -> str:
         limits = [
             f"{found[name]['category']} under {name}" for name in ("B1", "B2") if name in found
         ]
-        sentences.append(f"That passes the IUCN's limit for {' and for '.join(limits)}.")
+        sentences.append(
+            "If these records cover the species' whole range, that passes the IUCN's limit for "
+            f"{' and for '.join(limits)}."
+        )
     if decline := found.get("A3"):
         sentences.append(
             f"The decline in the {decline['scenario']} scenario{_ASSUMING[decline['measure']]} is "

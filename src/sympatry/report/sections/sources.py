@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from sympatry.report.claims import Gain
-from sympatry.report.phrasing import series
+from sympatry.report.phrasing import between, series
 from sympatry.report.results import Results
 from sympatry.report.run_summary import Row
 from sympatry.report.section import Section, Shown
@@ -28,12 +28,22 @@ _COLUMNS = {
 
 def write(section: Section, results: Results) -> None:
     kinds = {row["source"]: _KINDS[row["kind"]] for row in results.rows("sources")}
+    sizes = results.tables["sources"].groupby("source")["rows"].agg(between)
+    each = " a species" * results.in_many
+    sources = series(f"“{name}” ({kind}, {sizes[name]} rows{each})" for name, kind in kinds.items())
     section.method(
-        f"The sources {series(f'“{name}” ({kind})' for name, kind in kinds.items())} were fitted "
+        f"The sources {sources} were fitted "
         "together, as observations of one intensity, each with its own likelihood and intercept. "
         f"Maps are on the scale of “{next(iter(kinds))}”, and were scored on its held-out sites, "
         "with each fold withheld from every source."
     )
+    section.odmap(
+        "Biodiversity data", "Response data type", "; ".join(dict.fromkeys(kinds.values()))
+    )
+    section.odmap("Biodiversity data", "Sample size", f"{sources}.")
+    if _KINDS["presence"] in kinds.values():
+        compared = "Presence-only sources were compared with background points of the study area."
+        section.odmap("Biodiversity data", "Background data", compared)
 
 
 def write_species(section: Section, results: Results) -> None:

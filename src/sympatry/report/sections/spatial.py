@@ -60,7 +60,7 @@ def _residuals(section: Section, results: Results) -> None:
     section.text(
         "Moran's I is near 0 if the errors at neighbouring sites are unrelated. If p is small they "
         "are alike: the model has missed a pattern, and its intervals are too narrow. The "
-        "in-sample AUC is the figure that studies such as the grassland paper give. It is no "
+        "in-sample AUC is the figure that many papers give. It is not a "
         "test, and most flatters a field, which can follow the very sites that it is scored on."
     )
     section.table(*tables.comparison(results))
@@ -210,20 +210,20 @@ def _methods(section: Section, results: Results) -> None:
             f"Response residuals were examined by variograms and by Moran's I [moran1950] over "
             f"{near}, with a one-sided test that allows for unequal variances."
         )
-        section.method(sentence)
+        section.later_method(sentence)
     if shares := results.distinct("spatial_effects", "share"):
         low, high = percent(min(shares)), percent(max(shares))
-        section.method(
+        section.later_method(
             "The stability of effects was judged by refitting within the presences' bounding box "
             f"({low if low == high else f'{low} to {high}'} of the rows)."
         )
     if tables.comparable(results):
-        section.method(
+        section.later_method(
             "Bayesian models of the same rows were compared by WAIC [watanabe2010], DIC "
             "[spiegelhalter2002] and the mean negative log conditional predictive ordinate (LCPO)."
         )
     if edges := results.distinct("spatial_meshes", "max_edge"):
-        section.method(
+        section.later_method(
             f"Meshes with edges of at most {series(map(number, edges))} {tables.unit(results)} "
             "were compared, without choosing among them."
         )

@@ -38,7 +38,7 @@ def write(section: Section, results: Results) -> None:
             caution=True,
         )
     if run_summary.null_tests(results):
-        section.method(
+        section.later_method(
             "The layers' effect was tested against geography by comparing the gain of a quadratic "
             "point-process model with its gains on 39 to 199 randomly shifted and rotated copies "
             "of the layers."
@@ -68,9 +68,8 @@ def _by_name(
     for name, score in best.items():
         named = Markup("{} ({})").format(results.taxon(name), score)
         alike.setdefault(score.in_words, []).append(named)
-    verdicts = Markup(", and ").join(
-        f"{grade} for " + Markup(" and ").join(names) for grade, names in alike.items()
-    )
+    *first, last = (f"{grade} for " + Markup(" and ").join(own) for grade, own in alike.items())
+    verdicts = Markup(", ").join([*first, "and " + last]) if first else last
     several = any(len(found) > 1 for found in scores.values())
     opening = f"On {run_summary.held_out_data(results)}, {_predictions(results, several)} are "
     section.finding(opening + verdicts + ".", any(score.is_weak for score in best.values()))

@@ -25,6 +25,12 @@ _INDEX = (
 )
 
 
+def write(section: Section, results: Results) -> None:
+    section.later_method(
+        "Totals were summed over the map's cells, with intervals from joint draws of the posterior."
+    )
+
+
 def write_species(section: Section, results: Results) -> None:
     (rows,) = run_summary.main_rows(results, "totals").values()
     unit, now = rows[0]["unit"], [row for row in rows if row["scenario"] == "present"]

@@ -62,6 +62,8 @@ def _skill(section: Section, results: Results, scores: list[Score]) -> None:
     subject = (
         "The model" if len(scores) == 1 else f"The best of {len(scores)} models, “{best.model}”,"
     )
+    if any(other.value > best.value for other in scores):
+        subject = f"The model “{best.model}”"
     if level := run_summary.levels(results).get(best.model):
         subject = f"At the {level} level, t{subject[1:]}"
     spread = "" if math.isnan(best.sd) else f"\xa0±\xa0{best.sd:.2f} across folds"
