@@ -25,3 +25,13 @@ def test_a_model_of_occasions_keeps_each_years_record_of_a_cell(tmp_path, occasi
     results = sy.Study.read(path).run(jobs=1).folder
     assert table(results, "records")["used"].sum() == cells * years
     assert ("one per cell and year" in (results / "report.html").read_text()) == (years > 1)
+
+
+def test_so_does_a_chains_level_of_occasions(tmp_path):
+    write_inputs(tmp_path, 20, 16)
+    once, layers = pd.read_csv(tmp_path / "records.csv"), sy.Layers.open(tmp_path / "layers.tif")
+    twice = pd.concat([once.assign(year=2019), once.assign(year=2020)])
+    survey = sy.Survey.of(sy.Records.read(twice, crs=3035), layers)
+    models = sy.MaxEnt(), sy.INLA(terms={"field": sy.Matern(time=sy.AR1())})
+    pooled, yearly = (sy.Chain([sy.Level("only", own)]).survey(survey).records for own in models)
+    assert len(yearly.used) == 2 * len(pooled.used)

@@ -25,7 +25,7 @@ _MOST_OUTSIDE = 0.005  # share of a level's cells that may lie beyond the upper 
 _MOST_UNSERVED = 0.1  # and that may lack its data, as along a coast
 
 
-def level_survey(level: Level, survey: Survey) -> Survey:
+def level_survey(level: Level, survey: Survey, each_year: bool) -> Survey:
     """Cleaned against the raw layers that its predictors start from. Nothing is withheld yet."""
     if level.layers is not None:
         require_choice("set of layers", level.layers, survey.environment.sources)
@@ -45,7 +45,7 @@ def level_survey(level: Level, survey: Survey) -> Survey:
         max_precision_m=level.max_precision_m,
         where=level.where,
     )
-    cleaned = records.on_layers(environment.layers, one_per_cell=level.one_per_cell)
+    cleaned = records.on_layers(environment.layers, level.one_per_cell, each_year)
     if level.thin_km:
         cleaned = cleaned.thin(level.thin_km, survey.seed)
     background = _background(level, survey, cleaned)

@@ -158,13 +158,13 @@ class Chain(LevelModel):
         return species
 
     def survey(self, survey: Survey) -> Survey:
-        level = self.lineage[-1]
-        rule = survey.background
+        level, rule = self.lineage[-1], survey.background
+        each_year = as_model(level.model).needs().by_occasion
         drawn = rule.method, rule.size, rule.buffer_km, rule.bias, rule.within, rule.points is None
-        key = (Level, joblib.hash(replace(level, model=None)), *drawn)
+        key = (Level, joblib.hash(replace(level, model=None)), each_year, *drawn)
         if key not in survey.fits:
             with _naming(level):
-                survey.fits[key] = survey.using(key, lambda: level_survey(level, survey))
+                survey.fits[key] = survey.using(key, lambda: level_survey(level, survey, each_year))
         return survey.fits[key]
 
     def training(self, survey: Survey) -> Survey:
