@@ -102,7 +102,7 @@ def test_absences_far_below_the_presences_are_found(saved):
         {"county": ["Kent", "Sussex"] * 2, "geslacht": ["man", "vrouw"] * 2},
         {"survey": ["Survey 1", "Survey 2"] * 2, "project": ["ProjectA", "ProjectB"] * 2},
         {"museum": ["Museum of Oslo", "Herbarium"] * 2, "lifeStage": ["mature", "immature"] * 2},
-        {"countryCode": ["NO", "SE"] * 2, "state": ["NE", "KS"] * 2},
+        {"countryCode": ["NO", "SE"] * 2, "stateProvince": ["NE", "KS"] * 2},
         {"errors": [0, 0, 0, 0]},
         {"occ": 1, "limestone": [0, 1, 0, 1]},
         {"gbifID": [7, 9, 11, 20], "repatriated": ["true", "false"] * 2},

@@ -18,7 +18,7 @@ _OF_SITES = re.compile(
     r"index|rows?|x1|group|fold|block|split|train(?:ing)?|test|weight|effort|visit|rep|replicate"
     r"|season|hours?|minutes?|sex|age|elev(?:ation)?|depth|alt(?:itude)?|slope|aspect|area|verified"
     r"|checked|valid(?:ated)?|native|bio\d+|country|region|habitat|source|town|village"
-    r"|place(?:name)?|countrycode|state(?:province)?|quadrant|(?:life)?stage|landcover|subspecies"
+    r"|place(?:name)?|countrycode|stateprovince|quadrant|(?:life)?stage|landcover|subspecies"
 )
 _TALLY = re.compile(
     r"(?:grand|row)?totals?|sum|total(?:abundance|count|cover)|(?:species)?richness|no|males?"
