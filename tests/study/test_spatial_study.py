@@ -114,7 +114,7 @@ def test_the_page_holds_every_part_of_both_analyses(results):
     for words in (
         "share their errors under “glm”",
         "“linked” has the lowest WAIC",
-        "In-sample AUC (paper",
+        "In-sample AUC",
         "field.sigma_innovation",
         "each 1997",
         "Meshes for linked",
