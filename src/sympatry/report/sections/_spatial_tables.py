@@ -46,7 +46,7 @@ def comparison(results: Results) -> Shaped:
         row["morans_i"], row["p"] = _fixed(row["morans_i"], 3), _p(row["p"])
     columns = {
         "held_out": f"Held-out {term(main)}",
-        "training": "In-sample AUC",
+        "training": "In-sample AUC (papers' protocol)",
         "morans_i": "Moran's I",
         "p": "p",
         "left": "Autocorrelation",
@@ -158,7 +158,7 @@ def meshes(results: Results) -> Shaped:
         "nodes": "Nodes",
         "range_km": f"Range, {unit(results)}",
         "held_out": f"Held-out {term(main)}",
-        "training_auc": "In-sample AUC",
+        "training_auc": "In-sample AUC (papers' protocol)",
         "morans_i": "Moran's I",
         "p": "p",
         "waic": "WAIC",
