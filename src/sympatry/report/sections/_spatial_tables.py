@@ -158,7 +158,7 @@ def meshes(results: Results) -> Shaped:
         "nodes": "Nodes",
         "range_km": f"Range, {unit(results)}",
         "held_out": f"Held-out {term(main)}",
-        "training_auc": "In-sample AUC (papers' protocol)",
+        "training_auc": "In-sample AUC",
         "morans_i": "Moran's I",
         "p": "p",
         "waic": "WAIC",
