@@ -65,14 +65,14 @@ class TabularModel(Model):
         """
         names, screening = [*map(name_of, candidates)], self.screening or Screening()
         if (key := (screening, frozenset(keep), *names)) not in at.memo:
-            offered = _only(table, names)
+            offered = table[names]
             dropped = screening.redundant(offered, keep)
             # A layer of one class tells the fit nothing, but any other class of it is still novel.
             judged = [n for n in names if n not in dropped or offered[n].dtype == "category"]
-            at.memo[key] = dropped, Novelty(_only(offered, judged))
+            at.memo[key] = dropped, Novelty(offered[judged])
         self.dropped_, self.novelty_ = at.memo[key]
         self.predictors_ = [key for key in candidates if name_of(key) not in self.dropped_]
-        return _only(table, [name for name in table if name not in self.dropped_])
+        return table.drop(columns=list(self.dropped_))
 
     def _novelty_maps(self, places: Places, complete: Mask, table: pd.DataFrame) -> Maps:
         unused = [name for name in self.novelty_.classes if name not in table and places.has(name)]
@@ -92,11 +92,6 @@ class TabularModel(Model):
             "screening": pd.DataFrame(self.dropped_.items(), columns=["predictor", "reason"]),
             "settings": pd.DataFrame(settings.items(), columns=["setting", "value"]),
         }
-
-
-def _only(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Choosing columns is slow beside a small fit, and usually they are all wanted."""
-    return table if list(table) == columns else table[columns]
 
 
 def spread(values: ArrayLike, complete: Mask) -> Values:
