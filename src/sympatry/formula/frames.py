@@ -14,7 +14,7 @@ from sympatry.core.geo import Floats
 Table: TypeAlias = pd.DataFrame | ArrayLike
 
 
-def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
+def as_frame(X: Table, names: Sequence[str] | None = None, user: str = "the model") -> pd.DataFrame:
     """A table whose column names are text. An array's columns get `names`, or x0, x1, ..."""
     if isinstance(X, pd.DataFrame):
         frame = (
@@ -34,7 +34,7 @@ def as_frame(X: Table, names: Sequence[str] | None = None) -> pd.DataFrame:
         raise InputError(f"X must be a table of shape (rows, predictors). {fault}") from None
     if names is not None and values.shape[1] != len(names):
         raise InputError(
-            f"X has {values.shape[1]} features, but the model is expecting {len(names)} features "
+            f"X has {values.shape[1]} features, but {user} is expecting {len(names)} features "
             f"as input: {listing(names)}."
         )
     names = [f"x{i}" for i in range(values.shape[1])] if names is None else names

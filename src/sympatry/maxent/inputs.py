@@ -77,7 +77,8 @@ def class_codes(X: Table) -> dict[str, dict[Hashable, int]]:
 
 def select_columns(X: Table, names: list[str], by_name: bool) -> list[pd.Series]:
     """The model's predictors: by name if both sides have names, else by position."""
-    table = as_frame(X.to_numpy() if isinstance(X, pd.DataFrame) and not by_name else X, names)
+    given = X.to_numpy() if isinstance(X, pd.DataFrame) and not by_name else X
+    table = as_frame(given, names, "MaxEnt")
     if missing := [name for name in names if name not in table]:
         raise InputError(f"X lacks the predictors {listing(missing)}. It has {listing(table)}.")
     return [table[name] for name in names]
