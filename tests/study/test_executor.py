@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from joblib.externals.loky.backend.queues import Queue
 
 import sympatry as sy
 from sympatry.study.context import Context
@@ -44,6 +45,19 @@ def test_a_killed_process_loses_no_task(tmp_path):
     finally:
         executor.close()
     assert died.exists()
+
+
+def test_no_thread_is_left_to_free_a_lock_as_the_program_ends(monkeypatch):
+    feed = Queue._feed
+
+    def slow_to_end(*arguments):
+        feed(*arguments)
+        time.sleep(0.05)
+
+    monkeypatch.setattr(Queue, "_feed", staticmethod(slow_to_end))
+    before = set(threading.enumerate())
+    LocalExecutor(Monitor(print), 2).close()
+    assert set(threading.enumerate()) <= before
 
 
 ORPHANING = """

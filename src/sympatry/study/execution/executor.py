@@ -8,6 +8,7 @@ import os
 import pickle
 import secrets
 import signal
+import threading
 import time
 import warnings
 from abc import ABC, abstractmethod
@@ -19,7 +20,6 @@ from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from threading import Thread
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from joblib import cpu_count
@@ -185,11 +185,16 @@ class LocalExecutor(Executor):
         # item ready. It leaves the last items alone, for whichever process is free first.
         for pool in self._helpers(len(waiting) - 1):
             for leaving in (0, 2 * self.workers):
-                Thread(target=feed, args=(pool, self._context_file, leaving), daemon=True).start()
+                arguments = pool, self._context_file, leaving
+                threading.Thread(target=feed, args=arguments, daemon=True).start()
 
     def close(self) -> None:
         for pool in self._pools:
             pool.shutdown(kill_workers=True)
+        # Loky's feeders free its locks as they end. Cut short by our exit, it would report a leak.
+        for thread in threading.enumerate() if self._pools else ():
+            if thread.name == "QueueFeederThread":
+                thread.join(_PATIENCE_SECONDS)
 
 
 class DaskExecutor(Executor):
@@ -305,4 +310,4 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
     if os.name == "posix":
-        Thread(target=watch, daemon=True).start()
+        threading.Thread(target=watch, daemon=True).start()
