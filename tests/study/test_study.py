@@ -8,6 +8,7 @@ from studies import command, small_world, table, write_inputs, write_study
 
 import sympatry as sy
 from sympatry import simulate
+from sympatry.analysis import stacked_maps
 from sympatry.maps import cell_sample
 from sympatry.study.execution import plan
 
@@ -327,3 +328,10 @@ def test_a_table_whose_background_has_its_axes_exchanged_is_refused(tmp_path):
     points.to_csv(tmp_path / "b.csv", index=False, header=["lat", "lon", "rain"])
     with pytest.raises(sy.InputError, match=r"b\.csv .* swapped"):
         sy.check(study)
+
+
+def test_a_run_ends_well_when_its_only_note_is_about_no_species(folder, monkeypatch):
+    monkeypatch.setattr(stacked_maps, "MOST_COMPARED", 1)
+    outcome = sy.run(write_study(folder, scenarios=None), jobs=1)
+    assert table(outcome.folder, "notes")["code"].tolist() == ["no_overlap"]
+    assert not outcome.failures

@@ -50,7 +50,7 @@ def write_outputs(
 
 
 def failures_of(tables: Tables) -> list[str]:
-    notes = tables.get("notes", pd.DataFrame(columns=TABLES["notes"].columns))
+    notes = _declared_notes(tables)
     failed = notes.loc[notes["level"] == "failure", ["species", "model", "text"]].drop_duplicates(
         ["species", "model"]
     )
@@ -76,8 +76,7 @@ def _finished(plan: Plan, collected: Tables, of_inputs: Tables) -> Tables:
     if "maps" in tables:
         tables["maps"] = tables["maps"][~tables["maps"]["base_kind"].isin(context.skipped_maps)]
     tables.pop("fold_curves", None)
-    if "notes" in tables:
-        tables["notes"] = _distinct(as_declared("notes", tables["notes"]).astype(object).fillna(""))
+    tables["notes"] = _distinct(_declared_notes(tables))
     if "held_out" in tables:
         tables["held_out"] = tables["held_out"].sort_values(
             ["species", "model", "row"], ignore_index=True
@@ -106,6 +105,11 @@ def _range_tables(plan: Plan, sums: Tables) -> Iterator[Tables]:
         for name, there in context.scenarios[scenario].items():
             overlap = niche_overlap(survey, context.species, there)
             yield {"niche_overlap": overlap.assign(scenario=name)}
+
+
+def _declared_notes(tables: Tables) -> pd.DataFrame:
+    """A note on a whole model or study has a blank species."""
+    return as_declared("notes", tables.get("notes", pd.DataFrame())).astype(object).fillna("")
 
 
 def _distinct(notes: pd.DataFrame) -> pd.DataFrame:
