@@ -40,9 +40,7 @@ _ENTRY = re.compile(r"^(\w+(?:, \w+)*)(?: :)?(.*(?:\n .*)*)", re.M)
 class Section(BaseModel):
     """A table of the study file, which refuses unknown keys and offers the nearest known one."""
 
-    model_config = ConfigDict(
-        frozen=True, coerce_numbers_to_str=True, extra="allow", defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, extra="allow")
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: object) -> None:
