@@ -107,7 +107,8 @@ class Settings(Analysis, WithSpeciesTable):
         inputs = cast(_Run, tasks[NAME]).inputs
         sites, settings = inputs.census.arrays(), inputs.settings
         each = 0.002 * settings.splits + 0.13 * joint_splits(sites, settings)
-        size = (sites.abundance.size / 3000) ** 0.4 * (sites.table.shape[1] / 4) ** 0.3
+        (places, species), conditions = sites.abundance.shape, sites.table.shape[1]
+        size = (places / 56) ** 0.4 * (species / 54) ** 1.2 * (conditions / 4) ** 0.75
         return len(settings.train_fractions) * each * size
 
 

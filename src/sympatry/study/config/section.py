@@ -40,7 +40,13 @@ _ENTRY = re.compile(r"^(\w+(?:, \w+)*)(?: :)?(.*(?:\n .*)*)", re.M)
 class Section(BaseModel):
     """A table of the study file, which refuses unknown keys and offers the nearest known one."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, extra="allow")
+    # A schema is built late, since its keys are described only after the class is made.
+    model_config = ConfigDict(
+        frozen=True, coerce_numbers_to_str=True, extra="allow", defer_build=True
+    )
+
+    def model_post_init(self, _: object, /) -> None:
+        self.model_rebuild()  # or pydantic 2.12 cannot serialise a section that was only nested
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: object) -> None:
