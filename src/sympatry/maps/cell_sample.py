@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sympatry.core.geo import Floats
 from sympatry.data.places import Cells, Column, Points, Predictor, name_of
 from sympatry.evaluate.metrics import Values
+from sympatry.maxent.problem import systematic_sample
 
 SIZE = 4_000  # for each species
 _EVEN_SHARE = 0.25  # of the sample, wherever there are data, since another model's range may differ
@@ -24,9 +25,8 @@ def draw(maps: Iterable[Values], size: int) -> tuple[NDArray[np.intp], Floats]:
         shares, has_data = shares + suited / (suited.sum() or 1), has_data | (values == values)
     shares = (1 - _EVEN_SHARE) * shares / (shares.sum() or 1)
     shares += _EVEN_SHARE * has_data / max(has_data.sum(), 1)
-    chances = np.minimum(size * shares, 1)
-    chosen = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-    return chosen, 1 / chances[chosen]
+    chosen, chances = systematic_sample(shares, size)
+    return chosen, 1 / chances
 
 
 class ChosenCells(Points):
